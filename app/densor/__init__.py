@@ -1,0 +1,1 @@
+"""Learn the distribution of a table, then score, condition and sample."""

@@ -1,0 +1,1 @@
+"""The mathematics: networks, heads, and the families that pair them."""

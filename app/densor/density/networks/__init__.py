@@ -1,0 +1,1 @@
+"""Networks map the variables already known to the parameters of the next."""

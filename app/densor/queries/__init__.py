@@ -1,0 +1,1 @@
+"""Scores, conditionals and samples, each written once for every family."""

@@ -1,0 +1,1 @@
+"""Types that every layer shares: requests, answers, options and errors."""

@@ -1,0 +1,73 @@
+"""What a caller may ask of drawn records."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt, model_validator
+
+MAX_RULES = 32
+MAX_SET_VALUES = 10_000
+
+Value = StrictBool | StrictInt | FiniteFloat | str | None
+
+
+class Strict(BaseModel):
+    """A misspelt key is an error, never a silently ignored wish."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Range(Strict):
+    """Values from `min` to `max`, both included. Either end may be left open."""
+
+    min: Value = None
+    max: Value = None
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a range needs min, max or both")
+        return self
+
+
+class OneOf(Strict):
+    """Any of the listed values."""
+
+    values: list[Value] = Field(alias="in", min_length=1, max_length=MAX_SET_VALUES)
+
+
+Condition = Value | Range | OneOf
+Side = FiniteFloat | str | Annotated[dict[str, FiniteFloat], Field(min_length=1)]
+
+
+class Rule(Strict):
+    """A comparison between columns, numbers or weighted sums of columns.
+
+    Without `weight` it always holds. With one, a record that breaks it is exp(-weight) times as likely.
+    """
+
+    left: Side
+    op: Literal["<", "<=", "==", "!=", ">=", ">"]
+    right: Side
+    weight: Annotated[FiniteFloat, Field(ge=0)] | None = None
+
+
+class Conditions(Strict):
+    """Everything that shapes the distribution of a sample."""
+
+    given: dict[str, Condition] = {}
+    rules: list[Rule] = Field(default=[], max_length=MAX_RULES)
+    restrict: bool = True
+
+
+class Question(Strict):
+    """What to say about each record's conditional distribution."""
+
+    targets: list[str] = []
+    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.05, 0.5, 0.95], max_length=199)
+    event: dict[str, Condition] = {}
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.targets and not self.event:
+            raise ValueError("name at least one target, or an event")
+        return self

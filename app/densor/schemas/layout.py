@@ -1,0 +1,85 @@
+"""What a table and a density agree on: the variables, and the arrays that hold their values.
+
+A column becomes one or more variables. Every variable is a choice among classes. In a variable that has a
+`number`, class 0 means "a number follows", and the next classes are its point masses.
+Rows are the last axis of every array.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells = NDArray[np.float64]
+"""Parsed records, shaped (columns, rows): a number, a category's code, `NULL` or `OMITTED`."""
+
+NULL = np.nan
+OMITTED = np.inf
+
+ABSENT = -1
+"""The state of a variable that the network neither sees nor scores."""
+
+LOG_ZERO = -1e30
+"""Stands for log 0 where an infinity would turn sums and gradients into NaN."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Where a number lies for the network: z = (asinh(u) - shift) / spread, with u the rescaled value.
+
+    A stepped number has u = origin + k * step and fills the cell u ± step / 2; a real one has step 0.
+    `atoms` are the cell centres, in z, of classes 1, 2, ...
+    """
+
+    shift: float = 0.0
+    spread: float = 1.0
+    origin: float = 0.0
+    step: float = 0.0
+    atoms: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One step of the autoregressive order."""
+
+    column: int
+    classes: int
+    number: Axis | None = None
+    absent_with: tuple[int, int] | None = None
+    """An earlier variable and one of its classes (an empty cell) that leave this variable absent."""
+    calendar: bool = False
+    """A place in the calendar. It comes last in the order and never counts towards risk."""
+
+
+Layout = tuple[Variable, ...]
+
+
+class Encoded(NamedTuple):
+    """Records as a density takes them. "Numbers" counts the variables that have one, in layout order."""
+
+    state: NDArray[np.int32]
+    """(variables, rows): the class, or `ABSENT`."""
+    centre: NDArray[np.float32]
+    """(numbers, rows): the middle of the value's cell in z; 0 where there is no value."""
+    width: NDArray[np.float32]
+    """(numbers, rows): the cell's width in z; 0 for a real number."""
+    log_measure: NDArray[np.float32]
+    """(numbers, rows): turns a mean density in z into the data's units.
+
+    It is log(width) for a step and log(dz/dvalue) for a real. It is `LOG_ZERO` for an empty cell and for
+    a real column's point mass, which the continuous part cannot produce.
+    """
+    offset: NDArray[np.float64]
+    """(columns, rows): the part of each column's log-probability that needs no network; 0 if omitted."""
+    unseen: NDArray[np.bool_]
+    """(columns, rows): values of a sort that training never showed."""
+
+
+class Limit(NamedTuple):
+    """The part of one variable that a condition allows."""
+
+    classes: NDArray[np.float64]
+    """The allowed share of each class, from 0 to 1."""
+    intervals: tuple[tuple[float, float], ...] = ((-np.inf, np.inf),)
+    """For class 0 of a number: disjoint, ascending stretches of z, which end on cell edges."""

@@ -1,0 +1,1 @@
+"""Files in, kinds inferred, raw values to numbers and back."""
