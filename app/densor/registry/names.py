@@ -1,0 +1,87 @@
+"""A name's versions and aliases, and the references that point into them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from densor.schemas.errors import InputError, NotFoundError, RegistryError
+
+LIVE = "live"
+LEDGER = "aliases.json"
+
+NAME = re.compile(r"\w[\w.-]{0,63}")
+ALIAS = re.compile(r"[A-Za-z][\w.-]{0,63}")
+VERSION = re.compile(r"[1-9][0-9]{0,8}")
+
+
+def check_name(name: str) -> None:
+    """A name becomes a folder, so it may hold nothing that leads out of the registry."""
+    if not NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a model: use up to 64 letters, digits, '_', '-' and '.'")
+
+
+def check_alias(alias: str) -> None:
+    if not ALIAS.fullmatch(alias):
+        raise InputError(
+            f"{alias!r} cannot be an alias: use a letter, then letters, digits, '_', '-' and '.'"
+        )
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """`name@3` and `name@alias` as their two parts; `name` means `name@live`."""
+    name, at, tag = reference.partition("@")
+    return name, tag if at else LIVE
+
+
+class Ledger(BaseModel):
+    """The only file of a name that ever changes."""
+
+    last: int = 0
+    """The highest number given out, so that a removed version's number is never used again."""
+    history: dict[str, list[int]] = {}
+    """Each alias's versions, oldest first. The alias means the last of them whose folder exists."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One name as it stood when it was read."""
+
+    name: str
+    versions: list[int]
+    ledger: Ledger
+
+    @classmethod
+    def read(cls, folder: Path) -> "Listing":
+        # The ledger is written before a folder appears, so reading it last never misses a first version.
+        versions = sorted(int(path.name) for path in folder.glob("*/") if VERSION.fullmatch(path.name))
+        try:
+            ledger = Ledger.model_validate_json((folder / LEDGER).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            ledger = Ledger()
+        except (OSError, ValidationError) as error:
+            raise RegistryError(
+                f"{folder.name}/{LEDGER} is unreadable: remove it and promote again"
+            ) from error
+        return cls(folder.name, versions, ledger)
+
+    @property
+    def aliases(self) -> dict[str, int]:
+        return {alias: past[-1] for alias in self.ledger.history if (past := self.history(alias))}
+
+    def history(self, alias: str) -> list[int]:
+        return [version for version in self.ledger.history.get(alias, []) if version in self.versions]
+
+    def candidates(self, tag: str) -> list[int]:
+        """The version that a number or alias means, followed by those it meant before."""
+        found = [version for version in self.versions if str(version) == tag] or self.history(tag)[::-1]
+        if not found:
+            known = ", ".join(map(str, [*self.versions[-10:], *self.aliases]))
+            raise NotFoundError(f"{self.name} has no version or alias {tag[:64]!r}; it has {known}")
+        return found
+
+    def with_history(self, alias: str, versions: list[int]) -> Ledger:
+        return Ledger(
+            last=max([self.ledger.last, *versions]), history=self.ledger.history | {alias: versions}
+        )

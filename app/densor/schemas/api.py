@@ -1,0 +1,171 @@
+"""Requests and answers of the HTTP API. They validate requests and make the OpenAPI document."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from densor.schemas.conditions import Conditions, Question, Strict
+
+JSON = "application/json"
+CSV = "text/csv"
+ARROW = "application/vnd.apache.arrow.stream"
+PARQUET = "application/vnd.apache.parquet"
+
+Record = dict[str, Any]
+Records = Annotated[list[Record], Field(description="An omitted key is unobserved; null is an empty cell.")]
+
+
+class ModelRequest(Strict):
+    """A call on one model."""
+
+    model: str | None = Field(default=None, description="`name`, `name@3` or `name@alias`.")
+
+
+class ScoreOptions(ModelRequest):
+    """What `/log_prob` takes besides records. With a CSV, Parquet or Arrow body these go in the query."""
+
+    alpha: float = Field(default=0.01, gt=0, lt=1, description="A p-value up to this is an anomaly.")
+    explain: bool = Field(default=False, description="Add the columns that make each record unusual.")
+
+
+class LogProbRequest(ScoreOptions):
+    """Records to score."""
+
+    records: Records
+
+
+class ConditionalRequest(Question, ModelRequest):
+    """Records, and what to say about each one's targets given its other values."""
+
+    records: Records
+
+
+class SampleRequest(Conditions, ModelRequest):
+    """How many records to draw, and under which conditions."""
+
+    n: int = Field(default=1, ge=1, strict=True)
+    seed: int | None = Field(default=None, ge=0, lt=2**63, strict=True)
+
+
+class Answer(BaseModel):
+    """Every answer names the version that made it."""
+
+    model: str
+    version: int
+
+
+class Reason(BaseModel):
+    """A column that is unusual given all the others."""
+
+    column: str
+    value: Any
+    expected: Any
+    surprise: float
+
+
+class Score(BaseModel):
+    """How likely and how unusual one record is."""
+
+    log_prob: float
+    p_value: float
+    risk: float
+    anomaly: bool
+    unseen: list[str]
+    missing: list[str]
+    exact: bool
+    effective_sample_size: float | None = None
+    reasons: list[Reason] | None = None
+
+
+class LogProbAnswer(Answer):
+    """One score for each record, in order."""
+
+    results: list[Score]
+
+
+class Distribution(BaseModel):
+    """A category has `probabilities`; a number or a time has `mean`, `quantiles` and, given a value, `cdf`."""
+
+    probabilities: dict[str, float] | None = None
+    mean: Any = None
+    quantiles: dict[str, Any] | None = None
+    cdf: float | None = None
+    null: float
+
+
+class Conditional(BaseModel):
+    """One record's targets given its other values."""
+
+    targets: dict[str, Distribution]
+    log_prob: float | None = None
+    probability: float | None = None
+    exact: bool
+    effective_sample_size: float | None = None
+
+
+class Estimate(Answer):
+    """An answer that may rest on importance sampling."""
+
+    exact: bool
+    effective_sample_size: float | None = None
+
+
+class ConditionalAnswer(Estimate):
+    """One result for each record, in order."""
+
+    results: list[Conditional]
+
+
+class SampleAnswer(Estimate):
+    """Drawn records, and the seed that draws them again."""
+
+    seed: int
+    records: list[Record]
+
+
+class ModelListing(BaseModel):
+    """A name in the registry."""
+
+    name: str
+    versions: list[int]
+    aliases: dict[str, int]
+
+
+class ModelsAnswer(BaseModel):
+    """What the registry holds, and the model that answers a request which names none."""
+
+    models: list[ModelListing]
+    default: str | None
+
+
+class ModelAnswer(Answer, ModelListing):
+    """One version in detail."""
+
+    family: str
+    created: datetime
+    rows: int
+    columns: list[dict[str, Any]]
+    left_out: list[dict[str, Any]]
+    example: Record
+    metrics: dict[str, float]
+
+
+class Status(BaseModel):
+    """The answer of a health check."""
+
+    status: str
+
+
+class Problem(BaseModel):
+    """What is wrong, and where."""
+
+    loc: list[str | int]
+    msg: str
+    type: str
+
+
+class ErrorAnswer(BaseModel):
+    """The body of every refusal."""
+
+    detail: list[Problem]

@@ -1,0 +1,55 @@
+"""Every option of the server. Each is also a variable: `redis_url` is `DENSOR_REDIS_URL`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from densor.schemas.options import Device
+
+
+class Settings(BaseSettings):
+    """Arguments win over variables, and an empty variable counts as unset."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="DENSOR_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    registry: Path = Path("models")
+    default_model: str | None = None
+    device: Device = "auto"
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    workers: PositiveInt | None = None
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
+    no_auth: bool = False
+
+    redis_url: str | None = Field(default=None, pattern=r"^(redis|rediss|unix)://", repr=False)
+    cache_mb: NonNegativeInt = 32
+    cache_seconds: PositiveInt = 3600
+
+    max_body_mb: PositiveInt = 64
+    max_records: PositiveInt = 100_000
+    max_models: PositiveInt = 8
+    queue_rows: PositiveInt = 200_000
+    deadline_seconds: PositiveFloat = 60
+
+    poll_seconds: PositiveFloat = 0.25
+    drift_seconds: PositiveInt = 3600
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    access_log: bool = False
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split_at_commas(cls, keys: object) -> object:
+        if not isinstance(keys, str):
+            return keys
+        if not (listed := keys.replace(",", " ").split()):
+            raise ValueError("expected keys separated by commas")
+        return listed
+
+    @property
+    def max_body_bytes(self) -> int:
+        return self.max_body_mb << 20
