@@ -18,6 +18,7 @@ class Architecture(Strict):
     trunk: PositiveInt = 64
     components: PositiveInt = 10
     knots: int = Field(default=8, ge=0)
+    skip: bool = True
     orders: PositiveInt = 1
     monotone: tuple[PositiveInt, ...] = (16, 16)
 

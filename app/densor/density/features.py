@@ -1,0 +1,71 @@
+"""How a network sees the variables."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from densor.schemas.layout import Layout
+
+CLIP = 6.0
+"""Past this, a number stops changing what is expected of the other columns."""
+
+
+def constant(values: Tensor | Iterable[float], dtype: torch.dtype | None = None) -> Tensor:
+    """A buffer that follows from the layout, and so is not stored with the weights."""
+    tensor = values if isinstance(values, Tensor) else torch.tensor(list(values), dtype=dtype)
+    return nn.Buffer(tensor, persistent=False)
+
+
+def indices(values: Iterable[int]) -> Tensor:
+    return constant(values, torch.long)
+
+
+def _ramps(knots: int) -> Tensor:
+    """The start and end of each ramp: the whole axis, then `knots` pieces of about equal probability."""
+    edges = torch.special.ndtri(torch.linspace(0.005, 0.995, knots + 1))
+    return torch.cat([torch.tensor([[-CLIP], [CLIP]]), torch.stack([edges[:-1], edges[1:]])], dim=1)
+
+
+class Features(nn.Module):
+    """Each variable as its one-hot class and, for a number, piecewise-linear ramps, in variable order.
+
+    The features of an absent variable are all zero, so the one-hot class is also the mask bit.
+    """
+
+    def __init__(self, layout: Layout, knots: int) -> None:
+        super().__init__()
+        self.classes = [variable.classes for variable in layout]
+        self.sizes = [v.classes + (knots + 1 if v.number else 0) for v in layout]
+        class_owner = [index for index, count in enumerate(self.classes) for _ in range(count)]
+        numbers = [index for index, variable in enumerate(layout) if variable.number]
+        owner = torch.tensor(class_owner + numbers * (knots + 1))
+        self.has_numbers = bool(numbers)
+        self.class_owner = indices(class_owner)
+        self.class_index = constant(torch.cat([torch.arange(count) for count in self.classes]).int()[:, None])
+        self.order = constant(owner.argsort(stable=True))
+        self.owner = constant(owner[self.order])
+        start, end = _ramps(knots)[:, :, None, None]
+        self.start, self.end = constant(start.clone()), constant(end.clone())
+        self.at_zero = constant(torch.zeros(()).clamp(start, end))
+
+    def one_hot(self, state: Tensor) -> Tensor:
+        return (state.index_select(0, self.class_owner) == self.class_index).to(self.start.dtype)
+
+    def _numbers(self, centre: Tensor) -> Tensor:
+        return (torch.minimum(torch.maximum(centre, self.start), self.end) - self.at_zero).flatten(0, 1)
+
+    def forward(self, one_hot: Tensor, centre: Tensor) -> Tensor:
+        if not self.has_numbers:
+            return one_hot
+        return torch.cat([one_hot, self._numbers(centre)]).index_select(0, self.order)
+
+    def only(self, features: Tensor, variables: Tensor) -> Tensor:
+        """The features with every variable zeroed that the 0/1 mask `variables` leaves out."""
+        return features * variables.index_select(0, self.owner)
+
+    def of_one(self, variable: int, state: Tensor, centre: Tensor | None) -> Tensor:
+        """The features of a single variable, from its (1, rows) state and centre."""
+        first = sum(self.classes[:variable])
+        one_hot = (state == self.class_index[first : first + self.classes[variable]]).to(self.start.dtype)
+        return one_hot if centre is None else torch.cat([one_hot, self._numbers(centre)])

@@ -1,0 +1,77 @@
+"""A mixture of logistics."""
+
+import torch
+from torch import Tensor
+
+from densor.density.heads.base import NumberHead
+from densor.density.numerics import log_add, log_sigmoid, log_sigmoid_between, log_sum, pick, safe_log
+
+NARROWEST = 1e-12
+"""A cell this narrow gives the density at its centre."""
+
+
+class LogisticMixture(NumberHead):
+    """F(z) = Σ_k w_k sigmoid(r_k (r (z - m) - m_k)).
+
+    The shared location m and rate r let a network follow a tight relation between columns by moving one
+    output, not one per component.
+    """
+
+    def __init__(self, components: int) -> None:
+        super().__init__()
+        self.components = components
+        self.size = 2 + 3 * components
+
+    def initial_outputs(self) -> Tensor:
+        means = torch.special.ndtri((torch.arange(self.components) + 0.5) / self.components)
+        return torch.cat([torch.zeros(2 + self.components), 0.8 * means, torch.ones(self.components)])
+
+    def _unpack(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        sizes = [1, 1, *[self.components] * 3]
+        location, log_rate, logits, means, log_rates = torch.split(outputs, sizes)
+        rate, rates = log_rate.clamp(-3, 7).exp(), log_rates.clamp(-3, 6).exp()
+        return location, rate, logits.clamp(-30, 30), means, rates
+
+    def log_density(self, outputs: Tensor, centre: Tensor, width: Tensor) -> Tensor:
+        # With t the distance and h the half-width, a component's mass is
+        # sigmoid(t + h) sigmoid(h - t) 2 tanh(h) / (1 + tanh(h)). Only exp(h - t) needs log space.
+        location, rate, logits, means, rates = self._unpack(outputs)
+        width = width.clamp(min=NARROWEST)
+        distance = ((centre - location) * rate - means).abs() * rates
+        half = width / 2 * rate * rates
+        gap, tanh = distance - half, half.tanh()
+        exponent = logits - gap.relu()
+        top = exponent.detach().amax(0)
+        masses = (exponent - top).exp() * gap.abs().sigmoid() * (distance + half).sigmoid() * tanh / (1 + tanh)
+        return top + (2 * masses.sum(0) / (width * logits.exp().sum(0))).log()
+
+    def log_mass(self, outputs: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        location, rate, logits, means, rates = self._unpack(outputs)
+        lows, highs = (((edge - location) * rate - means) * rates for edge in (low, high))
+        return log_sum(logits + log_sigmoid_between(lows, highs)) - log_sum(logits)
+
+    def cdf(self, outputs: Tensor, z: Tensor) -> Tensor:
+        location, rate, logits, means, rates = self._unpack(outputs)
+        return (logits.softmax(0) * (((z - location) * rate - means) * rates).sigmoid()).sum(0)
+
+    def draw(self, outputs: Tensor, uniforms: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        location, rate, logits, means, rates = self._unpack(outputs)
+        lows, highs = (((edge - location) * rate - means) * rates for edge in (low, high))
+        weights = logits.exp()
+        # Mirrored into the lower tail, where a difference of CDFs keeps its relative precision.
+        tails = torch.stack([torch.minimum(highs, -lows), torch.minimum(lows, -highs)])
+        upper, lower = 1 / (1 + (-tails).clamp(max=80).exp())
+        masses = weights * (upper - lower)
+        chosen = pick(masses, uniforms[:1]).long()
+        mean, own_rate, start, end = (part.gather(0, chosen) for part in (means, rates, lows, highs))
+        standard = _truncated_logistic(uniforms[1:], start, end)
+        mass = masses.sum(0, keepdim=True) / weights.sum(0, keepdim=True)
+        return location + (mean + standard / own_rate) / rate, mass
+
+
+def _truncated_logistic(uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """logit(p), with p and 1 - p each interpolated between the edges so that neither tail cancels."""
+    at_low = safe_log(1 - uniform) + log_sigmoid(torch.cat([low, -low]))
+    at_high = safe_log(uniform) + log_sigmoid(torch.cat([high, -high]))
+    both = log_add(at_low, at_high)
+    return both[:1] - both[1:]

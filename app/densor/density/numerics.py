@@ -1,0 +1,53 @@
+"""Stable elementwise functions, built from operations that every engine has."""
+
+import torch
+from torch import Tensor
+
+TINY = 1e-37
+FAR = 1e4
+"""Stands for infinity on the z axis, where the largest float64 lies within a few thousand of zero."""
+
+
+def safe_log(x: Tensor) -> Tensor:
+    return x.clamp(min=TINY).log()
+
+
+def log_add(a: Tensor, b: Tensor) -> Tensor:
+    return torch.maximum(a, b) + (1 + (-(a - b).abs()).exp()).log()
+
+
+def log_sum(x: Tensor) -> Tensor:
+    """log Σ exp(x) over the first axis."""
+    top = x.detach().amax(0)
+    return top + (x - top).exp().sum(0).log()
+
+
+def log_sigmoid(x: Tensor) -> Tensor:
+    # ONNX Runtime's sigmoid has no relative precision near 0, so it is only used above one half.
+    return x.abs().sigmoid().log() - (-x).relu()
+
+
+def one_minus_exp(half: Tensor) -> Tensor:
+    """1 - exp(-2 half), precise near zero. ONNX has no expm1."""
+    tanh = half.tanh()
+    return 2 * tanh / (1 + tanh)
+
+
+def log_sigmoid_between(low: Tensor, high: Tensor) -> Tensor:
+    """log(sigmoid(high) - sigmoid(low)), without the subtraction."""
+    return log_sigmoid(high) + log_sigmoid(-low) + safe_log(one_minus_exp((high - low) / 2))
+
+
+def sinh(x: Tensor) -> Tensor:
+    grown = x.clamp(-40, 40).exp()
+    return (grown - 1 / grown) / 2
+
+
+def asinh(x: Tensor) -> Tensor:
+    return x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
+
+
+def pick(weights: Tensor, uniform: Tensor) -> Tensor:
+    """The index along the first axis that `uniform` selects, in proportion to `weights`."""
+    running = weights.cumsum(0)
+    return (running < uniform * running[-1:]).to(weights.dtype).sum(0, keepdim=True)

@@ -1,0 +1,63 @@
+"""The CPU backend: a module traced once and run by ONNX Runtime."""
+
+import io
+import threading
+import warnings
+from collections.abc import Sequence
+
+import onnxruntime
+import torch
+from torch import nn
+
+from densor.engine.program import Array, Program
+from densor.engine.threads import pool, thread_count
+
+onnxruntime.disable_telemetry_events()
+_exporting = threading.Lock()
+
+
+def export(module: nn.Module, examples: Sequence[Array]) -> bytes:
+    """The module as an ONNX graph.
+
+    This uses torch's tracing exporter. The newer one, built on torch.export, takes ten times as long on a
+    sampler, whose graph has a step for each column.
+    """
+    names = [str(index) for index in range(len(examples))]
+    rows = {f"input_{n}": {x.ndim - 1: "rows"} for n, x in zip(names, examples, strict=True) if x.shape[-1] > 1}
+    graph = io.BytesIO()
+    with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            module,
+            tuple(torch.tensor(example) for example in examples),
+            graph,  # type: ignore[arg-type]
+            input_names=[f"input_{name}" for name in names],
+            dynamic_axes=rows,
+            opset_version=18,
+            dynamo=False,
+        )
+    return graph.getvalue()
+
+
+class OnnxProgram(Program):
+    """Each block runs on one thread, so that it stays in that core's cache and always rounds the same way."""
+
+    def __init__(self, graph: bytes, examples: Sequence[Array], block: int) -> None:
+        super().__init__(examples, block)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        # A memory plan is kept for every batch size ever seen, which a server cannot afford.
+        options.enable_mem_pattern = False
+        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        # The exporter drops inputs that the module does not use.
+        self._inputs = {node.name: int(node.name.removeprefix("input_")) for node in self._session.get_inputs()}
+        self._outputs = [node.name for node in self._session.get_outputs()]
+
+    def _run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        feed = {name: inputs[index] for name, index in self._inputs.items()}
+        outputs: list[Array] = self._session.run(self._outputs, feed)
+        return outputs
+
+    def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
+        threads = thread_count()
+        return list(pool(threads).map(self._run, blocks)) if threads > 1 else super()._run_all(blocks)

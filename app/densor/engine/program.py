@@ -1,0 +1,59 @@
+"""What every backend makes of a module: a function from arrays to arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+Array = NDArray[Any]
+
+
+def as_tuple(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+class Program(ABC):
+    """Runs a module over any number of rows, a block at a time. It is safe to call from many threads.
+
+    Rows are the last axis. An input whose example has a last axis of 1 is shared by all rows.
+    """
+
+    def __init__(self, examples: Sequence[Array], block: int) -> None:
+        self.has_rows = [example.shape[-1] > 1 for example in examples]
+        self.block = block
+        self._counted = self.has_rows.index(True)
+
+    def __call__(self, *inputs: Array) -> Sequence[Array]:
+        rows = inputs[self._counted].shape[-1]
+        if rows <= self.block:
+            return self._run(inputs)
+        blocks = [
+            [x[..., start : start + self.block] if split else x for x, split in zip(inputs, self.has_rows, strict=True)]
+            for start in range(0, rows, self.block)
+        ]
+        return [np.concatenate(parts, axis=-1) for parts in zip(*self._run_all(blocks), strict=True)]
+
+    @abstractmethod
+    def _run(self, inputs: Sequence[Array]) -> Sequence[Array]: ...
+
+    def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
+        return [self._run(block) for block in blocks]
+
+
+class EagerProgram(Program):
+    """Plain torch, at the module's own precision. It is the reference, and costs nothing to set up."""
+
+    def __init__(
+        self, module: nn.Module, examples: Sequence[Array], block: int, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        super().__init__(examples, block)
+        self.module, self.device, self.dtype = module, device, dtype
+
+    def _run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        tensors = [torch.tensor(x, device=self.device, dtype=self.dtype if x.dtype.kind == "f" else None) for x in inputs]
+        with torch.inference_mode():
+            return [output.cpu().numpy() for output in as_tuple(self.module(*tensors))]

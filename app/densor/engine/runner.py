@@ -1,0 +1,51 @@
+"""Chooses the backend for a device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from densor.engine.cuda import CudaProgram
+from densor.engine.graph_cache import cached_graph
+from densor.engine.onnx import OnnxProgram, export
+from densor.engine.program import Array, EagerProgram, Program
+from densor.schemas.errors import InputError
+from densor.schemas.options import Device
+
+CPU = torch.device("cpu")
+
+
+def pick_device(device: Device) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("no CUDA device is available; use auto or cpu", ("device",))
+    return torch.device("cuda") if device != "cpu" and torch.cuda.is_available() else CPU
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Turns pure torch modules into programs."""
+
+    device: torch.device = CPU
+    compiled: bool = True
+    cached: bool = False
+    """Whether exported graphs are kept on disk."""
+    dtype: torch.dtype = torch.float32
+    """Only plain torch can run at another precision."""
+
+    def eager(self) -> "Runner":
+        return replace(self, compiled=False)
+
+    def compile(self, module: nn.Module, examples: Sequence[Array], block: int = 256, fuse: bool = True) -> Program:
+        """`examples` are inputs with at least two rows, and `block` is how many rows a CPU takes at once.
+
+        `fuse` lets a GPU merge elementwise steps, which is slow to set up for a long graph.
+        """
+        module = module.to(self.device, self.dtype).eval()
+        if not self.compiled:
+            return EagerProgram(module, examples, 4 * block, self.device, self.dtype)
+        if self.device.type == "cuda":
+            return CudaProgram(module, examples, self.device, fuse)
+        make = partial(export, module, examples)
+        return OnnxProgram(cached_graph(module, examples, make) if self.cached else make(), examples, block)
