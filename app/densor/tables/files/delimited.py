@@ -1,0 +1,110 @@
+"""CSV and TSV, in whatever dialect and encoding they were saved."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import IO, NamedTuple
+
+import clevercsv
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from densor.schemas.errors import InputError
+from densor.tables.files import sheets
+from densor.tables.files.text import encoding_of
+
+MAX_ROW_BYTES = 1 << 22
+
+_HEAD_BYTES = 1 << 20
+_DIALECT_CHARACTERS = 1 << 13
+
+
+class _Shape(NamedTuple):
+    encoding: str
+    delimiter: str
+    rows_above_data: int
+    names: list[str]
+
+
+def read(file: IO[bytes], delimiter: str) -> Iterator[pl.DataFrame]:
+    """Every column as text. `delimiter` is the one to expect; the file's own wins."""
+    shape = _shape_of(file, delimiter)
+    padding = None
+    for block in _blocks(file, shape):
+        frame = sheets.undo_defuse(sheets.tidy(block))
+        padding = sheets.padding(frame) if padding is None else padding
+        if stray := set(padding) - set(sheets.padding(frame)):
+            raise InputError(f"{min(stray).replace('_', ' ')} has values but no name in the header")
+        yield frame.drop(padding)
+
+
+def _shape_of(file: IO[bytes], expected: str) -> _Shape:
+    encoding = encoding_of(file)
+    head = codecs.getincrementaldecoder(encoding)().decode(file.read(_HEAD_BYTES))
+    file.seek(0)
+    delimiter = _delimiter_of(head) or expected
+    lines = io.StringIO(head, newline="")
+    rows = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), sheets.HEAD_ROWS))
+    header = sheets.find_header(rows)
+    return _Shape(encoding, delimiter, header + 1, sheets.column_names(rows[header]))
+
+
+def _delimiter_of(head: str) -> str | None:
+    whole_lines = head[:_DIALECT_CHARACTERS].rpartition("\n")[0] or head[:_DIALECT_CHARACTERS]
+    dialect = clevercsv.Sniffer().sniff(whole_lines, delimiters=[",", ";", "\t", "|"])
+    return dialect.delimiter if dialect else None
+
+
+def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.replace(shape.delimiter, "").strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    yield_empty = True
+    try:
+        for batch in _open(file, shape, judge):
+            yield_empty = False
+            yield pl.DataFrame(batch)
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        row = ragged[0]
+        raise InputError(
+            f"row {row.number} has {row.actual_columns} cells where the header has {row.expected_columns}"
+        ) from None
+    if yield_empty:
+        yield pl.DataFrame(schema=dict.fromkeys(shape.names, pl.String))
+
+
+def _open(file: IO[bytes], shape: _Shape, judge: object) -> Iterable[pa.RecordBatch]:
+    reader: Iterable[pa.RecordBatch] = pyarrow.csv.open_csv(
+        file,
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=MAX_ROW_BYTES,
+            column_names=shape.names,
+            skip_rows_after_names=shape.rows_above_data,
+            encoding=shape.encoding,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=shape.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=judge,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(shape.names, pa.string())),
+    )
+    return reader
+
+
+def write(frames: Iterable[pl.DataFrame], file: IO[bytes], delimiter: str) -> None:
+    for index, frame in enumerate(frames):
+        safe = sheets.defuse(sheets.flatten(frame))
+        file.write(safe.write_csv(include_header=index == 0, separator=delimiter).encode())

@@ -1,0 +1,167 @@
+"""Takes a caller's table in as polars, and hands results back in the caller's kind of frame."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from densor.schemas.errors import InputError
+from densor.tables.files.sheets import check_distinct
+
+FrameKind = Literal["polars", "pandas", "arrow", "numpy"]
+
+IMAGE = "image"
+
+_KINDS: dict[str, FrameKind] = {"pandas": "pandas", "pyarrow": "arrow", "numpy": "numpy"}
+
+
+def kind_of(data: object) -> FrameKind:
+    """Told from the class, so that no frame library is imported. Paths and records count as polars."""
+    packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
+    return next((_KINDS[package] for package in packages if package in _KINDS), "polars")
+
+
+def to_polars(data: Any) -> pl.DataFrame:
+    """From pandas, polars, Arrow, NumPy, a file's path, one record, a list of records or a dict of columns."""
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if isinstance(data, np.ndarray):
+        return from_numpy(data)
+    if isinstance(data, str | os.PathLike):
+        from densor.tables.reading import read_table
+
+        return read_table(Path(data))
+    if kind_of(data) == "pandas":
+        return _from_pandas(data if data.ndim == 2 else data.to_frame())
+    if kind_of(data) == "arrow" or isinstance(data, pl.Series):
+        return pl.DataFrame(data)
+    if isinstance(data, Mapping):
+        is_record = any(np.ndim(value) == 0 for value in data.values())
+        return to_polars([data]) if is_record else pl.DataFrame(data, strict=False)
+    if isinstance(data, Sequence) and all(isinstance(record, Mapping) for record in data):
+        names = dict.fromkeys(name for record in data for name in record)
+        return pl.DataFrame([_from_objects(name, [record.get(name) for record in data]) for name in names])
+    raise InputError(
+        f"expected a pandas, polars or Arrow table, a NumPy array, records or a path, got {type(data).__name__}"
+    )
+
+
+def from_numpy(array: NDArray[Any]) -> pl.DataFrame:
+    """Columns x0, x1, ... with NaN as an empty cell; three or four axes make one column of images."""
+    if array.dtype.names:
+        return pl.DataFrame([_from_array(name, array[name]) for name in array.dtype.names])
+    if array.ndim in (3, 4):
+        return pl.DataFrame([pl.Series(IMAGE, _native(array))])
+    if array.ndim not in (1, 2):
+        raise InputError(f"expected (rows, columns) or (rows, height, width[, channels]), got {array.shape}")
+    columns = array.T if array.ndim == 2 else [array]
+    return pl.DataFrame([_from_array(f"x{index}", column) for index, column in enumerate(columns)])
+
+
+def _native(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind in "cV":
+        raise InputError(f"cannot model values of type {array.dtype}")
+    return np.ascontiguousarray(
+        array, np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
+    )
+
+
+def _from_array(name: str, values: NDArray[Any]) -> pl.Series:
+    if values.dtype == object:
+        return _from_objects(name, [None if value != value else value for value in values])
+    return pl.Series(name, _native(values), nan_to_null=True)
+
+
+def _from_objects(name: str, values: list[Any]) -> pl.Series:
+    """Values of mixed or foreign types become text, which the column's kind then reads."""
+    types = {type(value) for value in values} - {type(None)}
+    if len(types) <= 1 or types == {int, float}:
+        series = pl.Series(name, values, strict=False)
+        if series.dtype != pl.Object and series.null_count() == sum(value is None for value in values):
+            return series
+    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    check_distinct([str(name) for name in frame.columns])
+    return pl.DataFrame([_from_pandas_column(str(name), column) for name, column in frame.items()])
+
+
+def _from_pandas_column(name: str, column: Any) -> pl.Series:
+    if column.dtype == object:
+        return _from_objects(name, column.to_numpy(na_value=None).tolist())
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return _from_array(name, column.to_numpy())
+    if column.dtype == "category" and column.cat.categories.dtype.kind == "O":
+        column = column.astype("string")
+    series: pl.Series = pl.from_pandas(column)
+    return series.alias(name)
+
+
+def to_matrix(frame: pl.DataFrame) -> NDArray[Any]:
+    """The reverse of `from_numpy`."""
+    if frame.width == 1 and frame.dtypes[0] == pl.Array:
+        return frame.to_series().to_numpy()
+    return frame.to_numpy(order="c")
+
+
+def frame_like(result: pl.DataFrame, like: Any) -> Any:
+    """`like` is the caller's data, whose pandas index is kept, or a `FrameKind`.
+
+    NumPy gets a matrix where the columns came from one, and otherwise an array with named fields.
+    """
+    is_kind = isinstance(like, str) and like in _KINDS.values()
+    match like if is_kind else kind_of(like):
+        case "pandas":
+            frame = result.to_pandas()
+            return frame if is_kind else frame.set_axis(like.index)
+        case "arrow":
+            return result.to_arrow()
+        case "numpy":
+            is_matrix = all(
+                name == IMAGE or (name[:1] == "x" and name[1:].isdigit()) for name in result.columns
+            )
+            return to_matrix(result) if is_matrix else result.to_numpy(structured=True)
+        case _:
+            return result
+
+
+def vector_like(values: NDArray[Any], like: Any, name: str) -> Any:
+    """One value a row, as the column type that goes with the caller's data."""
+    match kind_of(like):
+        case "pandas":
+            import pandas
+
+            return pandas.Series(values, index=like.index, name=name, copy=False)
+        case "arrow":
+            import pyarrow
+
+            return pyarrow.array(values)
+        case "numpy":
+            return values
+        case "polars":
+            return pl.Series(name, values)
+
+
+def conditional_frame(results: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """Results shaped as /conditional gives them, as flat columns: `sex=female`, `mass.mean`, `mass.q0.05`."""
+    return to_polars([_flat(result) for result in results])
+
+
+def _flat(result: Mapping[str, Any]) -> dict[str, Any]:
+    row = {key: value for key, value in result.items() if key != "targets"}
+    for target, summary in result.get("targets", {}).items():
+        for key, value in summary.items():
+            if key == "probabilities":
+                row |= {f"{target}={label}": share for label, share in value.items()}
+            elif key == "quantiles":
+                row |= {f"{target}.q{level}": point for level, point in value.items()}
+            else:
+                row[f"{target}.{key}"] = value
+    return row
