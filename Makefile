@@ -1,0 +1,38 @@
+# Each target works from a fresh clone with only Python 3.11+ and make.
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo install test lint pins
+
+demo: install  ## Train the bundled example, serve it and print a request to try
+	$(BIN)/densor demo --port $(PORT)
+
+install: .venv/installed  ## Put the `densor` command in .venv/bin
+
+test: .venv/installed-dev  ## Run the tests; PYTEST_ADDOPTS passes options
+	$(BIN)/pytest
+
+lint: .venv/installed-dev  ## Check style, types and the order of the layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins:  ## Pin the newest versions that pyproject.toml allows, except torch
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet --editable '.[dev,benchmarks]' $$(grep '^torch==' constraints.txt)
+	build/pins/bin/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time"
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) '.[dev]'
+	@touch $@
