@@ -1,0 +1,1 @@
+"""How good a model is: the measurements, and the page that shows them."""
