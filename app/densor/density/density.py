@@ -10,6 +10,7 @@ from densor.density.heads.base import NumberHead
 from densor.density.heads.categorical import ClassSums, bounded
 from densor.density.networks.base import Network
 from densor.density.numerics import log_add
+from densor.density.sampler import Sampler
 from densor.schemas.layout import LOG_ZERO, Layout
 
 
@@ -63,6 +64,22 @@ class Density(nn.Module):
         with torch.autocast(outputs.device.type, enabled=False):
             terms = self._terms(outputs, one_hot, state, centre, width, log_measure)
         return terms * (state >= 0).to(terms.dtype)
+
+    def objective(
+        self,
+        state: Tensor,
+        centre: Tensor,
+        width: Tensor,
+        log_measure: Tensor,
+        given: Tensor | None = None,
+        target: Tensor | None = None,
+    ) -> Tensor:
+        """What training maximises for each row: the terms of every variable that is not given."""
+        terms: Tensor = self(state, centre, width, log_measure, given, target)
+        return (terms if given is None else terms * (1 - given)).sum(0)
+
+    def sampler(self) -> Sampler:
+        return Sampler(self)
 
     def _terms(
         self, outputs: Tensor, one_hot: Tensor, state: Tensor, centre: Tensor, width: Tensor, log_measure: Tensor

@@ -1,15 +1,21 @@
 """Ancestral sampling from truncated conditionals."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
-from densor.density.density import Density
 from densor.density.features import constant
 from densor.density.numerics import TINY, asinh, pick, safe_log, sinh
-from densor.schemas.layout import ABSENT, Axis
+from densor.schemas.layout import ABSENT, LOG_ZERO, Axis
+
+if TYPE_CHECKING:
+    from densor.density.density import Density
 
 FINEST_VISIBLE_STEP = 1e-3
 SAME_CELL = 2e-5
+LEAST_KEPT = 1e-30
+"""A cut that keeps less than this cannot be drawn from in float32."""
 
 
 class Grid(nn.Module):
@@ -42,11 +48,11 @@ class Grid(nn.Module):
 class Sampler(nn.Module):
     """Draws the targets one by one, each from its conditional cut down to what is allowed.
 
-    Only `uniforms` has rows; the other inputs hold for all of them. The result is the states, the centres
+    `uniforms`, `low` and `high` have rows; the other inputs hold for all. The result is the states, the centres
     and each row's log-weight: the log of the probability that the cuts kept.
     """
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: "Density") -> None:
         super().__init__()
         self.density = density
         layout = density.layout
@@ -82,7 +88,7 @@ class Sampler(nn.Module):
             drawn = target[at]
             if parent := density.layout[index].absent_with:
                 drawn = drawn * (states[parent[0]] != parent[1]).to(drawn.dtype)
-            log_weight = log_weight + drawn * safe_log(kept)
+            log_weight = log_weight + drawn * (safe_log(kept) + LOG_ZERO * (kept < LEAST_KEPT).to(kept.dtype))
             seen = drawn * (state - ABSENT) + ABSENT
             states[index] = seen + (fixed_state[at] - ABSENT).to(seen.dtype)
             if centre is not None:

@@ -24,11 +24,13 @@ class Program(ABC):
 
     def __init__(self, examples: Sequence[Array], block: int) -> None:
         self.has_rows = [example.shape[-1] > 1 for example in examples]
-        self.block = block
+        self.block, self._examples = block, examples
         self._counted = self.has_rows.index(True)
 
     def __call__(self, *inputs: Array) -> Sequence[Array]:
         rows = inputs[self._counted].shape[-1]
+        if rows == 0:
+            return [output[..., :0] for output in self._run(self._examples)]
         if rows <= self.block:
             return self._run(inputs)
         blocks = [

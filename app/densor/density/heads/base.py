@@ -37,7 +37,7 @@ class NumberHead(nn.Module, ABC):
     def draw(self, outputs: Tensor, uniforms: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """A draw between two edges, made from two uniforms, and the probability between those edges.
 
-        `outputs` is (size, rows), `uniforms` (2, rows), the edges (1, 1) and both results (1, rows).
+        `outputs` is (size, rows), `uniforms` (2, rows), and the edges and both results (1, rows).
         """
 
     def cdf(self, outputs: Tensor, z: Tensor) -> Tensor:

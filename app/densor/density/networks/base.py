@@ -20,6 +20,8 @@ class Network(nn.Module, ABC):
 
     any_order: ClassVar[bool]
     """Whether it takes any set of given variables. If not, `given` is always None."""
+    prefix_only: ClassVar[bool] = False
+    """Whether queries that would need importance sampling are refused."""
 
     def __init__(self, input_sizes: Sequence[int], output_sizes: Sequence[int]) -> None:
         super().__init__()

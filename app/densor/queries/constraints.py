@@ -1,0 +1,77 @@
+"""A caller's conditions, as a proposal to draw from and checks for what the proposal cannot promise."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from densor.queries.likelihood import Floats, Likelihood
+from densor.queries.proposal import Mask, Particles, Proposal
+from densor.schemas.conditions import Conditions, OneOf, Range
+from densor.schemas.errors import InputError
+from densor.schemas.layout import LOG_ZERO, OMITTED, Cells
+from densor.tables.regions import Region
+
+Check = tuple[Callable[[Cells], Mask], float]
+"""Says which rows comply, and how much log-weight the others lose."""
+
+
+class Constraints:
+    """Draws of the columns that the one record `fixed` omits, within `regions` and subject to `checks`."""
+
+    def __init__(
+        self, likelihood: Likelihood, fixed: Cells, regions: Mapping[int, Region], checks: Sequence[Check] = ()
+    ) -> None:
+        self.table, self.regions = likelihood.table, regions
+        self.fixed = {int(column): float(fixed[column, 0]) for column in np.flatnonzero(fixed != OMITTED)}
+        self.checks = [*checks, *(_inside(column, r) for column, r in regions.items() if not r.exact)]
+        encoded = self.table.encode(fixed)
+        limits = {variable: limit for r in regions.values() for variable, limit in r.limits.items()}
+        self.proposal = Proposal(likelihood.programs, encoded, likelihood.hidden(encoded.state)[:, 0], limits)
+
+    def decode(self, particles: Particles, rng: np.random.Generator) -> tuple[Cells, Floats]:
+        """The particles as cells, and their log-weights once every check has had its say."""
+        cells = self.table.decode(particles.state, particles.centre, rng, self.regions, self.fixed)
+        log_weight = np.where(particles.log_weight > LOG_ZERO / 2, particles.log_weight, -np.inf)
+        for complies, penalty in self.checks:
+            log_weight[~complies(cells)] -= penalty
+        return cells, log_weight
+
+
+def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constraints:
+    table = likelihood.table
+    ranges = {name: c for name, c in conditions.given.items() if isinstance(c, Range | OneOf)}
+    fixed = _fixed_cells(likelihood, {name: c for name, c in conditions.given.items() if name not in ranges})
+    trained = table.trained_regions() if conditions.restrict else {}
+    regions = {column: region for column, region in trained.items() if fixed[column, 0] == OMITTED}
+    for name, condition in ranges.items():
+        column = table.index(name, ("given", name))
+        region = table.region(column, condition, ("given", name))
+        regions[column] = region & regions[column] if column in regions else region
+    checks: list[Check] = [
+        (table.rule_values(rule, ("rules", index)), np.inf if rule.weight is None else rule.weight)
+        for index, rule in enumerate(conditions.rules)
+    ]
+    if conditions.restrict:
+        checks += [_ordered(*pair) for pair in table.orders if (fixed[list(pair)] == OMITTED).any()]
+    return Constraints(likelihood, fixed, regions, checks)
+
+
+def _fixed_cells(likelihood: Likelihood, values: dict[str, object]) -> Cells:
+    table = likelihood.table
+    try:
+        cells = table.parse_records([values])
+    except InputError as error:
+        raise InputError(error.msg, ("given", *error.loc[2:]), error.type) from None
+    for column in np.flatnonzero(table.encode(cells).unseen):
+        name = table.names[column]
+        raise InputError(f"the model cannot produce {values.get(name)!r} here", ("given", name), "impossible")
+    return cells
+
+
+def _inside(column: int, region: Region) -> Check:
+    return lambda cells: region.contains(cells[column]), np.inf
+
+
+def _ordered(left: int, right: int) -> Check:
+    """An empty cell is NaN, which breaks no order."""
+    return lambda cells: ~(cells[left] > cells[right]), np.inf

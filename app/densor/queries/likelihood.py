@@ -1,0 +1,101 @@
+"""Log-probabilities of encoded records: joint, marginal and conditional."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densor.density.density import Density
+from densor.engine.program import Array
+from densor.engine.runner import Runner
+from densor.queries.programs import Programs
+from densor.queries.proposal import PARTICLES, Mask, Proposal
+from densor.schemas.layout import ABSENT, Encoded
+from densor.tables.table import Table
+
+Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    effective_sample_size: Floats | None = None
+    """For each row; infinite where the row is exact, and None if all are."""
+
+
+def rows_of(encoded: Encoded, rows: slice | Array) -> Encoded:
+    return Encoded(*(array[:, rows] for array in encoded))
+
+
+class Likelihood:
+    """A density on a table's columns. Masks are boolean and shaped (columns, rows)."""
+
+    def __init__(self, table: Table, density: Density, runner: Runner) -> None:
+        self.table, self.density, self.runner = table, density, runner
+        self.programs = Programs(density, runner)
+        self.any_order = density.network.any_order
+        self.owner = np.array([variable.column for variable in density.layout])
+
+    def terms(self, encoded: Encoded, given: Mask | None = None, target: Mask | None = None) -> Floats:
+        """log p(x_j | given, targets before j) for each variable, without the offsets; 0 where absent.
+
+        By default nothing is given and all else is a target. Only an any-order network takes masks.
+        """
+        if given is None and target is None:
+            return self.marginal(encoded).value
+        given = np.zeros_like(encoded.unseen) if given is None else given
+        target = ~given if target is None else target
+        masks = (mask[self.owner].astype(np.float32) for mask in (given, target))
+        return self.programs.conditional_terms(*encoded[:4], *masks)[0].astype(np.float64)
+
+    def marginal(self, encoded: Encoded) -> Estimate:
+        """Each variable's term of the probability of what is observed."""
+        terms = self.programs.terms(*encoded[:4])[0].astype(np.float64)
+        if self.any_order or not (skipped := self.skipped(encoded.state)).any():
+            return Estimate(terms)
+        sizes = np.full(terms.shape[1], np.inf)
+        hidden = self.hidden(encoded.state)
+        for row in np.flatnonzero(skipped):
+            proposal = Proposal(self.programs, rows_of(encoded, slice(row, row + 1)), hidden[:, row], {})
+            terms[:, row], sizes[row] = proposal.marginal_terms(self._uniforms)
+        return Estimate(terms, sizes)
+
+    def conditional(self, encoded: Encoded, given: Mask, target: Mask) -> Estimate:
+        """log p(targets | given) for each row, offsets included."""
+        offset = (encoded.offset * target).sum(0)
+        if self.any_order:
+            return Estimate((self.terms(encoded, given, target) * target[self.owner]).sum(0) + offset)
+        both, evidence = (self.marginal(self.only(encoded, mask)) for mask in (given | target, given))
+        sizes = [size for _, size in (both, evidence) if size is not None]
+        return Estimate((both.value - evidence.value).sum(0) + offset, np.min(sizes, 0) if sizes else None)
+
+    def by_column(self, terms: Floats) -> Floats:
+        columns = np.zeros((self.owner.max() + 1, terms.shape[1]))
+        np.add.at(columns, self.owner, terms)
+        return columns
+
+    def only(self, encoded: Encoded, columns: Mask) -> Encoded:
+        """The records with every other column unobserved."""
+        kept = columns[self.owner]
+        centre = encoded.centre * kept[self.density.numbers]
+        return encoded._replace(state=np.where(kept, encoded.state, ABSENT), centre=centre)
+
+    def hidden(self, state: Array) -> Mask:
+        """The variables that are unobserved, as against absent because their cell is empty."""
+        hidden: Mask = state == ABSENT
+        for index, (parent, empty) in self._dependants.items():
+            hidden[index] &= state[parent] != empty
+        return hidden
+
+    def skipped(self, state: Array) -> Mask:
+        """The rows in which an observed variable follows an unobserved one."""
+        return np.asarray((np.logical_or.accumulate(self.hidden(state)) & (state != ABSENT)).any(0))
+
+    @cached_property
+    def _dependants(self) -> dict[int, tuple[int, int]]:
+        return {index: v.absent_with for index, v in enumerate(self.density.layout) if v.absent_with}
+
+    @cached_property
+    def _uniforms(self) -> Array:
+        """The same for every record, so that an estimate depends on nothing but its record."""
+        return np.random.default_rng(0).random((self.programs.uniforms, PARTICLES), np.float32)

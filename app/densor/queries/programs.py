@@ -1,0 +1,102 @@
+"""A density's few pure steps, each compiled when it is first needed. Queries are plain NumPy over them."""
+
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor, nn
+
+from densor.density.density import Density, Predictor
+from densor.density.heads.base import NumberHead
+from densor.engine.program import Array, Program
+from densor.engine.runner import Runner
+
+POINTS = 16
+"""How many points of each row's distribution one call takes."""
+
+LONGEST_COMPILED_SAMPLER = 64
+"""A sampler's graph has a step for each variable. Past this many, exporting it costs more than it saves."""
+
+
+class Cdf(nn.Module):
+    def __init__(self, head: NumberHead) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, outputs: Tensor, z: Tensor) -> Tensor:
+        return self.head.cdf(outputs[:, None], z)
+
+
+class Quantile(Cdf):
+    def forward(self, outputs: Tensor, z: Tensor) -> Tensor:
+        return self.head.quantile(outputs[:, None], z)
+
+
+def _zeros(height: int, rows: int = 2, dtype: type = np.float32) -> Array:
+    return np.zeros((height, rows), dtype)
+
+
+class Programs:
+    def __init__(self, density: Density, runner: Runner) -> None:
+        self.density, self.runner = density, runner
+        variables, numbers = len(density.layout), len(density.numbers)
+        self._rows = [_zeros(variables, dtype=np.int32), _zeros(numbers), _zeros(numbers), _zeros(numbers)]
+        self._mask = _zeros(variables)
+
+    @cached_property
+    def terms(self) -> Program:
+        """Nothing is given, so whatever the network makes of the given variables is a constant."""
+        return self.runner.compile(self.density, self._rows)
+
+    @cached_property
+    def conditional_terms(self) -> Program:
+        return self.runner.compile(self.density, [*self._rows, self._mask, self._mask])
+
+    @cached_property
+    def predictor(self) -> Program:
+        return self.runner.compile(Predictor(self.density), [*self._rows[:2], self._mask])
+
+    @cached_property
+    def uniforms(self) -> int:
+        """How many random numbers the sampler takes for a row."""
+        return self.density.sampler().uniforms
+
+    @cached_property
+    def sampler(self) -> Program:
+        density = self.density
+        state, centre = (x[:, :1] for x in self._rows[:2])
+        examples = [
+            _zeros(self.uniforms),
+            state,
+            centre,
+            self._mask[:, :1],
+            _zeros(density.class_edges[-1], rows=1),
+            *self._rows[1:3],
+        ]
+        runner = self.runner if len(density.layout) <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
+        return runner.compile(density.sampler(), examples, block=1024, fuse=False)
+
+    def cdf(self, head_outputs: Array, z: Array) -> Array:
+        """Each row's CDF at its own (points, rows) places."""
+        return _at_points(self._cdf, head_outputs, z)
+
+    def quantile(self, head_outputs: Array, levels: Array) -> Array:
+        return _at_points(self._quantile, head_outputs, levels)
+
+    @cached_property
+    def _cdf(self) -> Program:
+        return self.runner.compile(Cdf(self.density.head), [_zeros(self.density.head.size), _zeros(POINTS)])
+
+    @cached_property
+    def _quantile(self) -> Program:
+        examples = [_zeros(self.density.head.size), _zeros(POINTS)]
+        return self.runner.compile(Quantile(self.density.head), examples, fuse=False)
+
+
+def _at_points(program: Program, head_outputs: Array, points: Array) -> Array:
+    """A program's shapes are fixed but for the rows, so further points are folded into the rows."""
+    count, rows = points.shape
+    groups = -(-count // POINTS)
+    padded = np.zeros((POINTS * groups, rows), np.float32)
+    padded[:count] = points
+    [values] = program(np.tile(head_outputs, groups), padded.reshape(POINTS, groups * rows))
+    return values.reshape(padded.shape)[:count].astype(np.float64)
