@@ -1,12 +1,14 @@
 """Takes a caller's table in as polars, and hands results back in the caller's kind of frame."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
@@ -26,7 +28,7 @@ def kind_of(data: object) -> FrameKind:
 
 
 def to_polars(data: Any) -> pl.DataFrame:
-    """From pandas, polars, Arrow, NumPy, a file's path, one record, a list of records or a dict of columns."""
+    """From pandas, polars, Arrow, NumPy, a file's path, a record, a list of them or a dict of columns."""
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):
@@ -48,7 +50,7 @@ def to_polars(data: Any) -> pl.DataFrame:
         names = dict.fromkeys(name for record in data for name in record)
         return pl.DataFrame([_from_objects(name, [record.get(name) for record in data]) for name in names])
     raise InputError(
-        f"expected a pandas, polars or Arrow table, a NumPy array, records or a path, got {type(data).__name__}"
+        f"expected a data frame, an Arrow table, a NumPy array, records or a path, got {type(data).__name__}"
     )
 
 
@@ -119,7 +121,7 @@ def frame_like(result: pl.DataFrame, like: Any) -> Any:
     is_kind = isinstance(like, str) and like in _KINDS.values()
     match like if is_kind else kind_of(like):
         case "pandas":
-            frame = result.to_pandas()
+            frame = _to_pandas(result)
             return frame if is_kind else frame.set_axis(like.index)
         case "arrow":
             return result.to_arrow()
@@ -130,6 +132,16 @@ def frame_like(result: pl.DataFrame, like: Any) -> Any:
             return to_matrix(result) if is_matrix else result.to_numpy(structured=True)
         case _:
             return result
+
+
+def _to_pandas(result: pl.DataFrame) -> Any:
+    frame = result.to_pandas()
+    # Beside an empty cell, pandas would turn integers into floats and lose the digits of long ones.
+    for column in result.select(cs.integer(), cs.boolean()):
+        if column.has_nulls():
+            nullable = "boolean" if column.dtype == pl.Boolean else str(column.dtype)
+            frame[column.name] = column.to_pandas(use_pyarrow_extension_array=True).astype(nullable)
+    return frame
 
 
 def vector_like(values: NDArray[Any], like: Any, name: str) -> Any:
@@ -147,6 +159,18 @@ def vector_like(values: NDArray[Any], like: Any, name: str) -> Any:
             return values
         case "polars":
             return pl.Series(name, values)
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """For work on a batch: an error then names the record's place in the whole table."""
+    try:
+        yield
+    except InputError as error:
+        match error.loc:
+            case ("records", int(row), *rest):
+                raise type(error)(error.msg, ("records", first_row + row, *rest), error.type) from None
+        raise
 
 
 def conditional_frame(results: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """The one reader that training, the file commands and HTTP uploads share.
 
-Text formats give text columns, trimmed, with empty cells as null. What the text means is the columns' business.
+CSV and TSV give text columns, trimmed, with empty cells as null. The columns decide what the text means.
 """
 
 import csv
@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
@@ -18,9 +19,9 @@ import polars as pl
 import pyarrow as pa
 
 from densor.schemas.errors import InputError
-from densor.tables.files import columnar, delimited, excel, jsonl, npy, unpacked
+from densor.tables.files import arrow, delimited, excel, jsonl, npy, parquet, sheets, unpacked
+from densor.tables.files.formats import DELIMITERS, TEXT_FORMATS, format_of, is_gzipped
 from densor.tables.files.formats import Format as Format
-from densor.tables.files.formats import format_of, is_gzipped
 
 MAX_UPLOAD_BYTES = 256 << 20
 
@@ -36,7 +37,7 @@ def read_table(path: Path) -> pl.DataFrame:
 
 
 def read_batches(path: Path, rows: int) -> Iterator[pl.DataFrame]:
-    """The file in order, `rows` rows at a time, in bounded memory. A file without rows gives one empty batch."""
+    """The file in order, `rows` at a time, in bounded memory. A file without rows gives one empty batch."""
     return _in_batches(_read_file(path), rows)
 
 
@@ -54,31 +55,59 @@ def read_bytes(data: bytes, format: Format, max_bytes: int = MAX_UPLOAD_BYTES) -
         return pl.concat(frames)
 
 
+def estimate_rows(path: Path) -> int | None:
+    """A total for a progress bar, where one is cheap to get. In text, lines stand for rows."""
+    with _opening(path) as format:
+        if format in TEXT_FORMATS:
+            with _open(path) as file:
+                return sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 20), b""))
+        return sum(piece.rows for piece in parquet.pieces(path)) if format == "parquet" else None
+
+
+def parquet_pieces(path: Path) -> list[parquet.Piece]:
+    """A Parquet file or folder in order, cut so that several machines can read it."""
+    with _opening(path) as format:
+        if format != "parquet":
+            raise InputError("only Parquet can be read in pieces")
+        return parquet.pieces(path)
+
+
+def read_piece(piece: parquet.Piece, rows: int) -> Iterator[pl.DataFrame]:
+    with _opening(piece.path):
+        yield from _in_batches(parquet.read_piece(piece), rows)
+
+
 def _read_file(path: Path) -> Iterator[pl.DataFrame]:
+    with _opening(path) as format:
+        yield from _read(path, format)
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[Format]:
     if not path.exists():
         raise InputError(f"{path}: no such file")
     format = format_of(path)
     with _explained(format, prefix=f"{path}: "):
-        yield from _read(path, format)
+        yield format
 
 
 def _read(source: Path | bytes, format: Format) -> Iterator[pl.DataFrame]:
     match format:
         case "parquet":
-            yield from columnar.read_parquet(source)
+            yield from parquet.read(source)
         case "arrow":
-            yield from columnar.read_arrow(source)
+            yield from arrow.read(source)
         case "npy":
             yield from npy.read(source)
         case "xlsx":
             with _open(source) as file:
-                yield from excel.read(file)
+                yield from sheets.refusing_totals(excel.read(file))
         case "jsonl":
             with _open(source) as file:
                 yield from jsonl.read(file)
         case "csv" | "tsv":
             with _open(source) as file:
-                yield from delimited.read(file, "," if format == "csv" else "\t")
+                yield from sheets.refusing_totals(delimited.read(file, DELIMITERS[format]))
 
 
 def _open(source: Path | bytes) -> IO[bytes]:

@@ -11,8 +11,8 @@ from typing import IO, cast
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables.files import columnar, delimited, excel, jsonl, npy
-from densor.tables.files.formats import Format, format_of, is_gzipped
+from densor.tables.files import arrow, delimited, excel, jsonl, npy, parquet
+from densor.tables.files.formats import DELIMITERS, Format, format_of, is_gzipped
 
 
 def write_batches(batches: Iterable[pl.DataFrame], path: Path) -> None:
@@ -56,11 +56,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def _write(batches: Iterable[pl.DataFrame], file: IO[bytes], format: Format) -> None:
     match format:
         case "csv" | "tsv":
-            delimited.write(batches, file, "," if format == "csv" else "\t")
+            delimited.write(batches, file, DELIMITERS[format])
         case "parquet":
-            columnar.write_parquet(batches, file)
+            parquet.write(batches, file)
         case "arrow":
-            columnar.write_arrow(batches, file)
+            arrow.write(batches, file)
         case "jsonl":
             jsonl.write(batches, file)
         case "xlsx":

@@ -9,6 +9,7 @@ from typing import IO, NamedTuple
 
 import clevercsv
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.csv
 
@@ -45,7 +46,7 @@ def _shape_of(file: IO[bytes], expected: str) -> _Shape:
     encoding = encoding_of(file)
     head = codecs.getincrementaldecoder(encoding)().decode(file.read(_HEAD_BYTES))
     file.seek(0)
-    delimiter = _delimiter_of(head) or expected
+    delimiter = _delimiter_of(head.replace("\0", "")) or expected
     lines = io.StringIO(head, newline="")
     rows = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), sheets.HEAD_ROWS))
     header = sheets.find_header(rows)
@@ -77,7 +78,9 @@ def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
             raise
         row = ragged[0]
         raise InputError(
-            f"row {row.number} has {row.actual_columns} cells where the header has {row.expected_columns}"
+            f"row {row.number} has {row.actual_columns} of the header's {row.expected_columns} cells"
+            if row.actual_columns < row.expected_columns
+            else f"row {row.number} has more cells than the header; quote text that holds {shape.delimiter!r}"
         ) from None
     if yield_empty:
         yield pl.DataFrame(schema=dict.fromkeys(shape.names, pl.String))
@@ -106,5 +109,9 @@ def _open(file: IO[bytes], shape: _Shape, judge: object) -> Iterable[pa.RecordBa
 
 def write(frames: Iterable[pl.DataFrame], file: IO[bytes], delimiter: str) -> None:
     for index, frame in enumerate(frames):
-        safe = sheets.defuse(sheets.flatten(frame))
-        file.write(safe.write_csv(include_header=index == 0, separator=delimiter).encode())
+        safe = sheets.defuse(sheets.flatten(frame)).with_columns(
+            cs.datetime(time_zone=None).dt.to_string("%F %T%.f"),
+            cs.datetime(time_zone="*").dt.to_string("%F %T%.f%:z"),
+        )
+        text = safe.write_csv(include_header=index == 0, separator=delimiter, time_format="%T%.f")
+        file.write(text.encode())

@@ -1,6 +1,8 @@
-"""Excel workbooks. The table is the first sheet."""
+"""Excel workbooks. The table is on the first sheet that has more than a column of notes."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import IO
 
 import fastexcel
@@ -18,23 +20,36 @@ MAX_CHARACTERS = 32_767
 _LARGEST_EXACT = 10**15 - 1
 _DATE_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 
+# It warns about every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
+
 
 def read(file: IO[bytes]) -> Iterator[pl.DataFrame]:
     data = file.read()
     try:
-        head = fastexcel.read_excel(data).load_sheet(
-            0, header_row=None, skip_rows=0, n_rows=sheets.HEAD_ROWS, dtypes="string"
-        )
+        head = _head_of_table(fastexcel.read_excel(data))
     except fastexcel.FastExcelError:
         raise InputError("not a readable Excel workbook") from None
     rows = [[cell or "" for cell in row] for row in head.to_polars().rows()]
     header = sheets.find_header(rows)
     frame = pl.read_excel(
-        data, read_options={"header_row": header}, infer_schema_length=None, drop_empty_cols=False
+        data,
+        sheet_name=head.name,
+        read_options={"header_row": header},
+        infer_schema_length=None,
+        drop_empty_cols=False,
     )
     frame.columns = sheets.column_names(rows[header])
     frame = sheets.tidy(frame)
     yield frame.drop(sheets.padding(frame))
+
+
+def _head_of_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
+    head = partial(book.load_sheet, header_row=None, skip_rows=0, n_rows=sheets.HEAD_ROWS, dtypes="string")
+    tables = (
+        sheet for sheet in map(head, book.sheet_names) if sheet.width > 1 and sheet.visible == "visible"
+    )
+    return next(tables, None) or head(0)
 
 
 def write(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:

@@ -7,7 +7,8 @@ from densor.schemas.errors import InputError
 
 Format = Literal["csv", "tsv", "parquet", "arrow", "jsonl", "xlsx", "npy"]
 
-TEXT_FORMATS = ("csv", "tsv", "jsonl")
+DELIMITERS = {"csv": ",", "tsv": "\t"}
+TEXT_FORMATS = (*DELIMITERS, "jsonl")
 
 _EXTENSIONS: dict[str, Format] = {
     ".csv": "csv",

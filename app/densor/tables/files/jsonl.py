@@ -42,9 +42,10 @@ def _name_the_bad_line(lines: list[str], first_line: int) -> None:
     for number, line in enumerate(lines, first_line):
         try:
             if line.strip() and not isinstance(json.loads(line, parse_constant=refuse), dict):
-                raise ValueError("expected one JSON object")
+                raise ValueError("not an object")
         except (ValueError, RecursionError) as error:
-            raise InputError(f"line {number}: {getattr(error, 'msg', error)}") from None
+            cause = getattr(error, "msg", error)
+            raise InputError(f"line {number}: expected one JSON object a line ({cause})") from None
 
 
 def write(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:

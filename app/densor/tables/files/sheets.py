@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import mode
 
 import polars as pl
@@ -16,8 +16,10 @@ HEAD_ROWS = 200
 
 Row = Sequence[str]
 
-_FORMULA = r"\s*[=+\-@\t\r]"
+_SPACE = " \t\r\n\0\N{NO-BREAK SPACE}"
+_FORMULA = r"'*\s*[=+\-@\t\r]"
 _SIGNED_NUMBER = r"^[+-]\p{Sc}?[\d.,' ]*([eE][+-]?\d+)? ?[%\p{Sc}]?$"
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?\d*[.,]\d+")
 
 
@@ -72,11 +74,33 @@ def padding(frame: pl.DataFrame) -> list[str]:
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Trims text, turns empty text into null and drops blank rows."""
-    text = cs.string().str.strip_chars()
+    text = cs.string().str.strip_chars(_SPACE)
     frame = frame.with_columns(pl.when(text != "").then(text))
     if all(column.has_nulls() for column in frame):
         return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     return frame
+
+
+def refusing_totals(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Passes the frames on, then raises if the last row sums up the others, since it is no record."""
+    tails: list[pl.DataFrame] = []
+    for frame in frames:
+        tails = [*tails[-1:], frame.tail(HEAD_ROWS)]
+        yield frame
+    if _ends_in_totals(pl.concat(tails)):
+        raise InputError("the last row holds totals; remove it")
+
+
+def _ends_in_totals(tail: pl.DataFrame) -> bool:
+    if tail.height < 3:
+        return False
+    filled = [column for column in tail if column[-1] is not None]
+    label = filled[0]
+    if not _TOTAL.fullmatch(str(label[-1])) or label[-1] in label[:-1]:
+        return False
+    has_new_gaps = any(column[-1] is None and column.null_count() == 1 for column in tail)
+    numbers = (column.cast(pl.Float64, strict=False).fill_null(0) for column in filled)
+    return has_new_gaps or any(column[-1] >= 0.999 * column[:-1].sum() > 0 for column in numbers)
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
