@@ -19,6 +19,7 @@ from densor.tables.files.text import encoding_of
 
 MAX_ROW_BYTES = 1 << 22
 
+_DELIMITERS = set(",;\t|")
 _HEAD_BYTES = 1 << 20
 _DIALECT_CHARACTERS = 1 << 13
 
@@ -46,17 +47,25 @@ def _shape_of(file: IO[bytes], expected: str) -> _Shape:
     encoding = encoding_of(file)
     head = codecs.getincrementaldecoder(encoding)().decode(file.read(_HEAD_BYTES))
     file.seek(0)
-    delimiter = _delimiter_of(head.replace("\0", "")) or expected
-    lines = io.StringIO(head, newline="")
-    rows = list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), sheets.HEAD_ROWS))
+    delimiter = _delimiter_of(head, expected)
+    rows = _rows(head, delimiter)
     header = sheets.find_header(rows)
     return _Shape(encoding, delimiter, header + 1, sheets.column_names(rows[header]))
 
 
-def _delimiter_of(head: str) -> str | None:
+def _rows(head: str, delimiter: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return list(islice(reader, sheets.HEAD_ROWS))
+
+
+def _delimiter_of(head: str, expected: str) -> str:
+    # Text full of other delimiters can mislead the sniffer, so a clean file never meets it.
+    rows = _rows(head, expected)
+    if len({len(row) for row in rows}) == 1 and len(rows[0]) > 1 and not _DELIMITERS & set("".join(rows[0])):
+        return expected
     whole_lines = head[:_DIALECT_CHARACTERS].rpartition("\n")[0] or head[:_DIALECT_CHARACTERS]
-    dialect = clevercsv.Sniffer().sniff(whole_lines, delimiters=[",", ";", "\t", "|"])
-    return dialect.delimiter if dialect else None
+    dialect = clevercsv.Sniffer().sniff(whole_lines.replace("\0", ""), delimiters=sorted(_DELIMITERS))
+    return (dialect and dialect.delimiter) or expected
 
 
 def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
