@@ -1,0 +1,45 @@
+// The form for one record, built from a model's columns.
+
+import { el, quiet } from "./dom.js";
+import { cell } from "./format.js";
+import { valueInput } from "./inputs.js";
+
+export function recordEditor(model, onEdit) {
+  const fields = model.columns.map((column, index) => field(column, `field-${index}`, onEdit));
+  return {
+    nodes: [
+      el("div", { className: "fields" }, fields.map(({ node }) => node)),
+      quiet("A blank field is unknown and is averaged out. An empty cell is a value of its own."),
+    ],
+    read: () =>
+      Object.fromEntries(fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined)),
+    write: (record) => fields.forEach(({ name, write }) => write(Object.hasOwn(record, name) ? record[name] : undefined)),
+    mark: (names) => fields.forEach(({ name, node }) => node.classList.toggle("odd", names.includes(name))),
+  };
+}
+
+function field(column, id, onEdit) {
+  const input = valueInput(column, { id, placeholder: "unknown" });
+  const empty = el("input", { type: "checkbox", ariaLabel: `${column.name} is empty` });
+  const caption = [el("label", { htmlFor: id }, column.name), el("span", { className: "quiet" }, hint(column))];
+  const node = el(
+    "div",
+    { className: "field" },
+    el("div", { className: "caption" }, caption),
+    input.nodes,
+    el("label", { className: "quiet tick" }, empty, "empty"),
+  );
+  node.oninput = () => {
+    input.control.disabled = empty.checked;
+    onEdit(column.name);
+  };
+  function write(value) {
+    input.control.disabled = empty.checked = value === null;
+    input.write(value ?? undefined);
+  }
+  return { name: column.name, node, read: () => (empty.checked ? null : input.read()), write };
+}
+
+function hint({ kind, sort, range }) {
+  return sort === "number" && range ? range.map(cell).join(" to ") : kind;
+}
