@@ -1,16 +1,57 @@
-"""The model families: which network goes with which head."""
+"""The model families: which network goes with which head, and the settings that suit each."""
 
 from densor.density.density import Density, output_sizes
+from densor.density.ensemble import Ensemble, orders
 from densor.density.features import Features
+from densor.density.heads.base import NumberHead
+from densor.density.heads.gaussian import GaussianMixture
 from densor.density.heads.logistic import LogisticMixture
+from densor.density.heads.monotone import Monotone
+from densor.density.networks.convolution import Convolution
 from densor.density.networks.made import Made
+from densor.density.networks.nade import Nade, Rnade
+from densor.density.networks.orderless import Orderless
+from densor.schemas.errors import InputError
 from densor.schemas.layout import Layout
-from densor.schemas.options import Architecture, Family
+from densor.schemas.options import Architecture, Family, Recipe
 
 
 def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 0.0) -> Density:
     """An untrained density."""
-    features = Features(layout, sizes.knots)
-    head = LogisticMixture(sizes.components)
-    network = Made(features.sizes, output_sizes(layout, head), sizes, dropout)
-    return Density(layout, features, network, head)
+    features, head = Features(layout, sizes.knots), _head(family, layout, sizes)
+    ends = features.sizes, output_sizes(layout, head)
+    match family:
+        case "made" | "nits":
+            return Density(layout, features, Made(*ends, sizes, dropout), head)
+        case "nade":
+            return Density(layout, features, Nade(*ends, sizes.width, dropout), head)
+        case "rnade":
+            return Density(layout, features, Rnade(*ends, sizes.width, dropout), head)
+        case "orderless":
+            return Ensemble(
+                layout, features, Orderless(*ends, sizes, orders(layout, sizes.orders), dropout), head
+            )
+        case "nits-conv":
+            return Density(layout, features, Convolution(*ends, _image_shape(layout), sizes, dropout), head)
+
+
+def defaults(family: Family, layout: Layout, rows: int) -> Recipe:
+    """Where a family departs from the settings sized for `made`. Only the fields that are set count."""
+    return Recipe()
+
+
+def _head(family: Family, layout: Layout, sizes: Architecture) -> NumberHead:
+    if family in ("nits", "nits-conv"):
+        return Monotone(sizes.monotone)
+    if family == "rnade":
+        return GaussianMixture(sizes.components, any(v.number.step > 0 for v in layout if v.number))
+    return LogisticMixture(sizes.components)
+
+
+def _image_shape(layout: Layout) -> tuple[int, int, int]:
+    if (last := layout[-1].place) is None:
+        raise InputError(
+            "nits-conv takes images: an array of shape (n, height, width[, channels])", ("family",)
+        )
+    row, column, channel = last
+    return row + 1, column + 1, channel + 1

@@ -1,13 +1,10 @@
 """What a user may say about training. Every setting has a default that suits the data."""
 
-from typing import Literal
-
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from densor.schemas.choices import Device as Device
+from densor.schemas.choices import Family as Family
 from densor.schemas.conditions import Strict
-
-Family = Literal["made", "nits", "orderless", "nade", "rnade", "nits-conv"]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 class Architecture(Strict):

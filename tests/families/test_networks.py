@@ -1,0 +1,121 @@
+"""What is particular to each network. tests/density/test_contract.py has what they all promise."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from scipy import special, stats
+
+from densor.density import families
+from densor.density.ensemble import orders
+from densor.engine.runner import Runner
+from densor.queries.programs import Programs
+from densor.schemas.layout import ABSENT, Axis, Variable
+from densor.schemas.options import Architecture
+
+CLASSES = (2, 3, 2, 4)
+LABELS = tuple(Variable(column, count) for column, count in enumerate(CLASSES))
+EVERY_ROW = torch.tensor(list(itertools.product(*map(range, CLASSES)))).T.int()
+
+
+def random_density(family, layout, **sizes):
+    torch.manual_seed(0)
+    density = (
+        families.build(family, layout, Architecture(width=8, **sizes)).double().eval().requires_grad_(False)
+    )
+    for parameter in density.parameters():
+        parameter += 0.4 * torch.randn_like(parameter)
+    return density
+
+
+def no_numbers(state):
+    return [torch.zeros(0, state.shape[1], dtype=torch.float64)] * 3
+
+
+def terms(density, state, *masks):
+    return density(state, *no_numbers(state), *masks)
+
+
+def in_order(density, order, given=()):
+    """log p of every row's other variables in this order, with a whole pass for each."""
+    one_hot, total = density.features.one_hot(EVERY_ROW), 0
+    seen = torch.zeros(EVERY_ROW.shape)
+    seen[list(given)] = 1
+    for variable in (v for v in order if v not in given):
+        logits = density.network.predict(density.features.only(one_hot, seen)).split(CLASSES)[variable]
+        total = total + logits.log_softmax(0).gather(0, EVERY_ROW[variable, None].long())[0]
+        seen[variable] = 1
+    return total.numpy()
+
+
+@pytest.mark.parametrize("family", ["nade", "rnade"])
+def test_running_sums_give_the_papers_formula(family):
+    density = random_density(family, LABELS)
+    network, x = density.network, density.features.one_hot(EVERY_ROW)
+    found = network(x, None)
+    for variable, (start, stop) in enumerate(itertools.pairwise(network.input_edges)):
+        total = network.hidden_bias + network.embed[:, :start] @ x[:start]
+        hidden = total.sigmoid() if family == "nade" else (network.log_scale[variable].exp() * total).relu()
+        expected = network.output_bias[start:stop] + network.read_out[start:stop] @ hidden
+        np.testing.assert_allclose(found[start:stop], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("given", [(), (2,)])
+def test_an_ensemble_is_the_mean_of_its_orders(depth, given):
+    density = random_density("orderless", LABELS, orders=5, depth=depth)
+    members = [in_order(density, order, given) for order in density.network.orders]
+    mask = torch.zeros(EVERY_ROW.shape, dtype=torch.float64)
+    mask[list(given)] = 1
+    found = (terms(density, EVERY_ROW, mask, 1 - mask) * (1 - mask)).sum(0)
+    np.testing.assert_allclose(found, special.logsumexp(members, 0) - np.log(5), atol=1e-10)
+    assert np.ptp(members, axis=0).max() > 0.1
+
+
+def test_the_order_agnostic_loss_is_unbiased():
+    density = random_density("orderless", LABELS).train()
+    expected = np.mean([in_order(density, order)[7] for order in itertools.permutations(range(4))])
+    state = EVERY_ROW[:, 7:8].repeat(1, 40_000)
+    estimates = density.objective(state, *no_numbers(state)).numpy()
+    assert abs(estimates.mean() - expected) < 4 * stats.sem(estimates)
+
+
+def test_a_compiled_ensemble_draws_from_its_own_density():
+    density = random_density("orderless", LABELS, orders=3)
+    expected = terms(density, EVERY_ROW).sum(0).exp().numpy()
+    programs, rows = Programs(density, Runner()), 60_000
+    empty = np.zeros((0, rows), np.float32)
+    uniforms = np.random.default_rng(0).random((programs.uniforms, rows), np.float32)
+    fixed = np.full((4, 1), ABSENT, np.int32), empty[:, :1]
+    everything = np.ones((4, 1), np.float32), np.ones((sum(CLASSES), 1), np.float32)
+    state, _, _ = programs.sampler(uniforms, *fixed, *everything, empty, empty)
+    counts = np.bincount(np.ravel_multi_index(state, CLASSES), minlength=len(expected))
+    assert stats.chisquare(counts, rows * expected).pvalue > 0.001
+    [compiled] = programs.terms(EVERY_ROW.numpy(), *[empty[:, : len(expected)]] * 3)
+    np.testing.assert_allclose(compiled.sum(0), np.log(expected), atol=1e-4)
+
+
+def test_orders_keep_a_column_together_and_the_calendar_last():
+    layout = (Variable(0, 2), Variable(1, 8), Variable(1, 2), Variable(2, 2), Variable(1, 2, calendar=True))
+    found = orders(layout, 20)
+    assert found[0] == [0, 1, 2, 3, 4]
+    assert len({tuple(order) for order in found}) == 6
+    assert all(order[-1] == 4 and order.index(2) == order.index(1) + 1 for order in found)
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 1), (3, 2, 3), (1, 1, 1)])
+def test_convolutions_are_causal_and_unroll_to_the_same_outputs(shape):
+    layout = tuple(Variable(i, 1, Axis(), place=place) for i, place in enumerate(np.ndindex(shape)))
+    network = random_density("nits-conv", layout, knots=0, monotone=(2,)).network
+    features = torch.randn(2 * len(layout), 3, dtype=torch.float64, requires_grad=True)
+    outputs = network(features, None).chunk(len(layout))
+    unrolling = network.unroll(None)
+    _, step = next(unrolling)
+    for variable, expected in enumerate(outputs):
+        if variable:
+            _, step = unrolling.send(features[2 * variable - 2 : 2 * variable])
+        torch.testing.assert_close(step.expand_as(expected), expected)
+        [gradient] = torch.autograd.grad(expected.sum(), features, retain_graph=True)
+        assert not gradient[2 * variable :].any()
+        assert gradient[max(0, 2 * variable - 2) : 2 * variable].all()
