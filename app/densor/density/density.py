@@ -82,7 +82,13 @@ class Density(nn.Module):
         return Sampler(self)
 
     def _terms(
-        self, outputs: Tensor, one_hot: Tensor, state: Tensor, centre: Tensor, width: Tensor, log_measure: Tensor
+        self,
+        outputs: Tensor,
+        one_hot: Tensor,
+        state: Tensor,
+        centre: Tensor,
+        width: Tensor,
+        log_measure: Tensor,
     ) -> Tensor:
         if self.numbers:
             head_outputs = outputs.index_select(0, self.head_rows.flatten())
@@ -109,8 +115,12 @@ class Density(nn.Module):
     def initial_outputs(self, state: Tensor) -> Tensor:
         """Outputs, shaped (outputs, 1), that describe these rows as independent columns."""
         outputs = torch.zeros(self.network.output_edges[-1])
-        counts = [row[row >= 0].bincount(minlength=k) for row, k in zip(state, self.features.classes, strict=True)]
-        outputs[self.class_rows] = torch.cat([((count + 0.1) / (count + 0.1).max()).log() for count in counts])
+        counts = [
+            row[row >= 0].bincount(minlength=k) for row, k in zip(state, self.features.classes, strict=True)
+        ]
+        outputs[self.class_rows] = torch.cat(
+            [((count + 0.1) / (count + 0.1).max()).log() for count in counts]
+        )
         outputs[self.head_rows] = self.head.initial_outputs()[:, None]
         return outputs[:, None]
 
@@ -123,7 +133,5 @@ class Predictor(nn.Module):
         self.density = density
 
     def forward(self, state: Tensor, centre: Tensor, given: Tensor) -> Tensor:
-        one_hot = self.density.features.one_hot(state)
-        if self.density.network.any_order:
-            return self.density.outputs(one_hot, centre, given, given * 0)
-        return self.density.outputs(one_hot, centre, None, given)
+        features = self.density.features
+        return self.density.network.predict(features.only(features(features.one_hot(state), centre), given))

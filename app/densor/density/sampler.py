@@ -59,6 +59,8 @@ class Sampler(nn.Module):
         self.grids = nn.ModuleList(Grid(v.number, v.classes) for v in layout if v.number)
         self.rank = {variable: rank for rank, variable in enumerate(density.numbers)}
         self.uniforms = len(layout) + 2 * len(self.rank)
+        self.length = len(layout)
+        """About how many steps its graph has."""
 
     def forward(
         self,
@@ -116,7 +118,9 @@ class Sampler(nn.Module):
             first = len(density.layout) + 2 * rank
             edges = low[rank : rank + 1], high[rank : rank + 1]
             z, mass = density.head.draw(head_outputs, uniforms[first : first + 2], *edges)
-            kept = torch.cat([kept[:1] * mass, kept[1:]]) if density.layout[index].classes > 1 else kept * mass
+            kept = (
+                torch.cat([kept[:1] * mass, kept[1:]]) if density.layout[index].classes > 1 else kept * mass
+            )
         share = kept.sum(0, keepdim=True) / weights.sum(0, keepdim=True).clamp(min=TINY)
         state = pick(kept, uniforms[index : index + 1])
         if rank is None:

@@ -62,14 +62,17 @@ class Lane:
 
 
 class CudaProgram(Program):
-    def __init__(self, module: nn.Module, examples: Sequence[Array], device: torch.device, fuse: bool) -> None:
+    def __init__(
+        self, module: nn.Module, examples: Sequence[Array], device: torch.device, fuse: bool
+    ) -> None:
         super().__init__(examples, BATCH_SIZES[-1])
         # Fusing builds kernels at run time, which takes a C compiler.
         run = torch.compile(module, dynamic=True) if fuse and shutil.which("cc") else module
 
         def lane(size: int) -> Lane:
             padded = [
-                x[..., :1].repeat(size, -1) if split else x for x, split in zip(examples, self.has_rows, strict=True)
+                x[..., :1].repeat(size, -1) if split else x
+                for x, split in zip(examples, self.has_rows, strict=True)
             ]
             return Lane(run, [torch.tensor(array, device=device) for array in padded])
 

@@ -21,7 +21,9 @@ CHECKSUM_BYTES = 32
 @cache
 def _code_digest() -> bytes:
     package = Path(__file__).parents[1]
-    sources = sorted(path for layer in ("density", "engine", "queries") for path in (package / layer).rglob("*.py"))
+    sources = sorted(
+        path for layer in ("density", "engine", "queries") for path in (package / layer).rglob("*.py")
+    )
     return hashlib.sha256(torch.__version__.encode() + b"".join(map(Path.read_bytes, sources))).digest()
 
 

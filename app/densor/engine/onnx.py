@@ -23,7 +23,9 @@ def export(module: nn.Module, examples: Sequence[Array]) -> bytes:
     sampler, whose graph has a step for each column.
     """
     names = [str(index) for index in range(len(examples))]
-    rows = {f"input_{n}": {x.ndim - 1: "rows"} for n, x in zip(names, examples, strict=True) if x.shape[-1] > 1}
+    rows = {
+        f"input_{n}": {x.ndim - 1: "rows"} for n, x in zip(names, examples, strict=True) if x.shape[-1] > 1
+    }
     graph = io.BytesIO()
     with _exporting, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -50,7 +52,9 @@ class OnnxProgram(Program):
         options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         # The exporter drops inputs that the module does not use.
-        self._inputs = {node.name: int(node.name.removeprefix("input_")) for node in self._session.get_inputs()}
+        self._inputs = {
+            node.name: int(node.name.removeprefix("input_")) for node in self._session.get_inputs()
+        }
         self._outputs = [node.name for node in self._session.get_outputs()]
 
     def _run(self, inputs: Sequence[Array]) -> Sequence[Array]:

@@ -34,7 +34,10 @@ class Program(ABC):
         if rows <= self.block:
             return self._run(inputs)
         blocks = [
-            [x[..., start : start + self.block] if split else x for x, split in zip(inputs, self.has_rows, strict=True)]
+            [
+                x[..., start : start + self.block] if split else x
+                for x, split in zip(inputs, self.has_rows, strict=True)
+            ]
             for start in range(0, rows, self.block)
         ]
         return [np.concatenate(parts, axis=-1) for parts in zip(*self._run_all(blocks), strict=True)]
@@ -50,12 +53,20 @@ class EagerProgram(Program):
     """Plain torch, at the module's own precision. It is the reference, and costs nothing to set up."""
 
     def __init__(
-        self, module: nn.Module, examples: Sequence[Array], block: int, device: torch.device, dtype: torch.dtype
+        self,
+        module: nn.Module,
+        examples: Sequence[Array],
+        block: int,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         super().__init__(examples, block)
         self.module, self.device, self.dtype = module, device, dtype
 
     def _run(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        tensors = [torch.tensor(x, device=self.device, dtype=self.dtype if x.dtype.kind == "f" else None) for x in inputs]
+        tensors = [
+            torch.tensor(x, device=self.device, dtype=self.dtype if x.dtype.kind == "f" else None)
+            for x in inputs
+        ]
         with torch.inference_mode():
             return [output.cpu().numpy() for output in as_tuple(self.module(*tensors))]

@@ -37,7 +37,9 @@ class Runner:
     def eager(self) -> "Runner":
         return replace(self, compiled=False)
 
-    def compile(self, module: nn.Module, examples: Sequence[Array], block: int = 256, fuse: bool = True) -> Program:
+    def compile(
+        self, module: nn.Module, examples: Sequence[Array], block: int = 256, fuse: bool = True
+    ) -> Program:
         """`examples` are inputs with at least two rows, and `block` is how many rows a CPU takes at once.
 
         `fuse` lets a GPU merge elementwise steps, which is slow to set up for a long graph.

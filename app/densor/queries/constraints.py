@@ -19,7 +19,11 @@ class Constraints:
     """Draws of the columns that the one record `fixed` omits, within `regions` and subject to `checks`."""
 
     def __init__(
-        self, likelihood: Likelihood, fixed: Cells, regions: Mapping[int, Region], checks: Sequence[Check] = ()
+        self,
+        likelihood: Likelihood,
+        fixed: Cells,
+        regions: Mapping[int, Region],
+        checks: Sequence[Check] = (),
     ) -> None:
         self.table, self.regions = likelihood.table, regions
         self.fixed = {int(column): float(fixed[column, 0]) for column in np.flatnonzero(fixed != OMITTED)}
@@ -62,9 +66,12 @@ def _fixed_cells(likelihood: Likelihood, values: dict[str, object]) -> Cells:
         cells = table.parse_records([values])
     except InputError as error:
         raise InputError(error.msg, ("given", *error.loc[2:]), error.type) from None
+    for name in values.keys() & {column.name for column in table.left_out}:
+        raise InputError("training left this column out, so nothing depends on it", ("given", name))
     for column in np.flatnonzero(table.encode(cells).unseen):
-        name = table.names[column]
-        raise InputError(f"the model cannot produce {values.get(name)!r} here", ("given", name), "impossible")
+        if table.columns[column].sort == "labels" or np.isnan(cells[column, 0]):
+            name = table.names[column]
+            raise InputError("training showed this value too rarely, or never", ("given", name), "impossible")
     return cells
 
 

@@ -10,8 +10,9 @@ from densor.density.density import Density
 from densor.engine.program import Array
 from densor.engine.runner import Runner
 from densor.queries.programs import Programs
-from densor.queries.proposal import PARTICLES, Mask, Proposal
-from densor.schemas.layout import ABSENT, Encoded
+from densor.queries.proposal import NOT_A_PREFIX, PARTICLES, Mask, Proposal
+from densor.schemas.errors import InputError
+from densor.schemas.layout import ABSENT, Cells, Encoded
 from densor.tables.table import Table
 
 Floats = NDArray[np.float64]
@@ -35,6 +36,15 @@ class Likelihood:
         self.programs = Programs(density, runner)
         self.any_order = density.network.any_order
         self.owner = np.array([variable.column for variable in density.layout])
+
+    def log_prob(self, cells: Cells) -> Floats:
+        encoded = self.table.encode(cells)
+        return np.asarray(self.terms(encoded).sum(0) + encoded.offset.sum(0))
+
+    def check_order(self, cells: Cells) -> None:
+        if self.density.network.prefix_only:
+            for row in np.flatnonzero(self.skipped(self.table.encode(cells).state)):
+                raise InputError(NOT_A_PREFIX, ("records", int(row)))
 
     def terms(self, encoded: Encoded, given: Mask | None = None, target: Mask | None = None) -> Floats:
         """log p(x_j | given, targets before j) for each variable, without the offsets; 0 where absent.

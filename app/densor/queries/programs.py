@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from densor.density.density import Density, Predictor
 from densor.density.heads.base import NumberHead
+from densor.density.numerics import FAR
 from densor.engine.program import Array, Program
 from densor.engine.runner import Runner
 
@@ -72,8 +73,14 @@ class Programs:
             _zeros(density.class_edges[-1], rows=1),
             *self._rows[1:3],
         ]
-        runner = self.runner if len(density.layout) <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
-        return runner.compile(density.sampler(), examples, block=1024, fuse=False)
+        sampler = density.sampler()
+        runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
+        return runner.compile(sampler, examples, block=1024, fuse=False)
+
+    def compile_all(self) -> list[Program]:
+        any_order = [self.conditional_terms] if self.density.network.any_order else []
+        numbers = [self._cdf, self._quantile] if self.density.numbers else []
+        return [self.terms, self.predictor, self.sampler, *any_order, *numbers]
 
     def cdf(self, head_outputs: Array, z: Array) -> Array:
         """Each row's CDF at its own (points, rows) places."""
@@ -97,6 +104,6 @@ def _at_points(program: Program, head_outputs: Array, points: Array) -> Array:
     count, rows = points.shape
     groups = -(-count // POINTS)
     padded = np.zeros((POINTS * groups, rows), np.float32)
-    padded[:count] = points
+    padded[:count] = points.clip(-FAR, FAR)
     [values] = program(np.tile(head_outputs, groups), padded.reshape(POINTS, groups * rows))
     return values.reshape(padded.shape)[:count].astype(np.float64)

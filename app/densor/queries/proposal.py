@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 PARTICLES = 1024
 """The draws behind an answer that has no closed form."""
 
+NOT_A_PREFIX = "this model reads values in order, so none may be observed after the first unobserved one"
+
 
 class Particles(NamedTuple):
     state: Array
@@ -53,7 +55,7 @@ class Proposal:
         is_fixed = fixed.state[:, 0] != ABSENT
         self.late = is_fixed & (drawn.cumsum() > 0) & (not density.network.any_order)
         if density.network.prefix_only and self.late.any():
-            raise InputError("this model reads values in order: after one that is unobserved, all must be")
+            raise InputError(NOT_A_PREFIX)
         self.allowed = np.ones((density.class_edges[-1], 1), np.float32)
         self.edges = np.full((2, len(density.numbers), 1), [[[-FAR]], [[FAR]]], np.float32)
         self.choices: dict[int, Array] = {}

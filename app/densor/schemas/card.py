@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 
 from densor.schemas.options import Architecture, Family, TrainOptions
 
@@ -27,3 +27,8 @@ class Card(BaseModel):
     """`log_likelihood` (held out, per row), `train_seconds`, `parameters`, `nearer_training` and others."""
     curve: list[CurvePoint] = []
     example: dict[str, Any] = {}
+
+    @field_serializer("options")
+    def _only_what_was_set(self, options: TrainOptions) -> dict[str, Any]:
+        """Retraining inherits these, and must size the rest to the new data."""
+        return options.model_dump(mode="json", exclude_unset=True)

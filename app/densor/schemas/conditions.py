@@ -1,8 +1,19 @@
 """What a caller may ask of drawn records."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, StrictInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
+
+from densor.schemas.errors import InputError
 
 MAX_RULES = 32
 MAX_SET_VALUES = 10_000
@@ -14,6 +25,19 @@ class Strict(BaseModel):
     """A misspelt key is an error, never a silently ignored wish."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+Checked = TypeVar("Checked", bound=BaseModel)
+
+
+def checked(schema: type[Checked], **values: object) -> Checked:
+    """A Python caller's arguments, held to the same rules as a request's."""
+    try:
+        return schema(**values)
+    except ValidationError as error:
+        # A union reports a failure for each member. The deepest is the one that the caller meant.
+        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
+        raise InputError(problem["msg"], problem["loc"], problem["type"]) from None
 
 
 class Range(Strict):
@@ -35,6 +59,7 @@ class OneOf(Strict):
     values: list[Value] = Field(alias="in", min_length=1, max_length=MAX_SET_VALUES)
 
 
+Image = list[list[FiniteFloat | None]] | list[list[list[FiniteFloat | None] | None]]
 Condition = Value | Range | OneOf
 Side = FiniteFloat | str | Annotated[dict[str, FiniteFloat], Field(min_length=1)]
 
@@ -54,7 +79,7 @@ class Rule(Strict):
 class Conditions(Strict):
     """Everything that shapes the distribution of a sample."""
 
-    given: dict[str, Condition] = {}
+    given: dict[str, Condition | Image] = {}
     rules: list[Rule] = Field(default=[], max_length=MAX_RULES)
     restrict: bool = True
 

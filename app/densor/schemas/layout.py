@@ -50,6 +50,8 @@ class Variable:
     """An earlier variable and one of its classes (an empty cell) that leave this variable absent."""
     calendar: bool = False
     """A place in the calendar. It comes last in the order and never counts towards risk."""
+    place: tuple[int, int, int] | None = None
+    """A pixel's row, column and channel."""
 
 
 Layout = tuple[Variable, ...]

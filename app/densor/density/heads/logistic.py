@@ -3,34 +3,15 @@
 import torch
 from torch import Tensor
 
-from densor.density.heads.base import NumberHead
+from densor.density.heads.mixture import Mixture
 from densor.density.numerics import log_add, log_sigmoid, log_sigmoid_between, log_sum, pick, safe_log
 
 NARROWEST = 1e-12
 """A cell this narrow gives the density at its centre."""
 
 
-class LogisticMixture(NumberHead):
-    """F(z) = Σ_k w_k sigmoid(r_k (r (z - m) - m_k)).
-
-    The shared location m and rate r let a network follow a tight relation between columns by moving one
-    output, not one per component.
-    """
-
-    def __init__(self, components: int) -> None:
-        super().__init__()
-        self.components = components
-        self.size = 2 + 3 * components
-
-    def initial_outputs(self) -> Tensor:
-        means = torch.special.ndtri((torch.arange(self.components) + 0.5) / self.components)
-        return torch.cat([torch.zeros(2 + self.components), 0.8 * means, torch.ones(self.components)])
-
-    def _unpack(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        sizes = [1, 1, *[self.components] * 3]
-        location, log_rate, logits, means, log_rates = torch.split(outputs, sizes)
-        rate, rates = log_rate.clamp(-3, 7).exp(), log_rates.clamp(-3, 6).exp()
-        return location, rate, logits.clamp(-30, 30), means, rates
+class LogisticMixture(Mixture):
+    """F(z) = Σ_k w_k sigmoid(r_k (r (z - m) - m_k))."""
 
     def log_density(self, outputs: Tensor, centre: Tensor, width: Tensor) -> Tensor:
         # With t the distance and h the half-width, a component's mass is
@@ -42,7 +23,9 @@ class LogisticMixture(NumberHead):
         gap, tanh = distance - half, half.tanh()
         exponent = logits - gap.relu()
         top = exponent.detach().amax(0)
-        masses = (exponent - top).exp() * gap.abs().sigmoid() * (distance + half).sigmoid() * tanh / (1 + tanh)
+        masses = (
+            (exponent - top).exp() * gap.abs().sigmoid() * (distance + half).sigmoid() * tanh / (1 + tanh)
+        )
         return top + (2 * masses.sum(0) / (width * logits.exp().sum(0))).log()
 
     def log_mass(self, outputs: Tensor, low: Tensor, high: Tensor) -> Tensor:

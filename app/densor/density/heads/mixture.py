@@ -1,4 +1,4 @@
-"""What mixtures of a location-scale family share."""
+"""The outputs that every mixture head shares."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from densor.density.heads.base import NumberHead
 
 
 class Mixture(NumberHead):
-    """F(z) = Σ_k w_k G(r_k (r (z - m) - m_k)), for the CDF G of a subclass.
+    """Component k, of weight w_k, is a standard shape in r_k (r (z - m) - m_k).
 
     The shared location m and rate r let a network follow a tight relation between columns by moving one
     output, not one per component.

@@ -1,0 +1,190 @@
+"""A trained model: columns, density and calibration behind the public methods."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from densor.density import families
+from densor.engine.runner import Runner, pick_device
+from densor.queries import conditional, sample
+from densor.queries.constraints import Constraints, from_conditions
+from densor.queries.likelihood import Likelihood
+from densor.queries.risk import Detector
+from densor.queries.sample import Draws, Part
+from densor.queries.scores import Scores
+from densor.schemas.api import SampleRequest, ScoreOptions
+from densor.schemas.card import Card
+from densor.schemas.conditions import Conditions, Question, checked
+from densor.schemas.errors import InputError
+from densor.schemas.layout import OMITTED, Cells
+from densor.schemas.options import Device
+from densor.tables.frames import FrameKind, conditional_frame, frame_like, to_polars, vector_like
+from densor.tables.table import Table
+
+SLICE_CELLS = 1 << 18
+"""Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""
+
+Document = dict[str, Any]
+Tensors = dict[str, Tensor]
+
+
+class Model:
+    """Data is a pandas, polars or Arrow table, a NumPy array, records or a path; results are the same kind."""
+
+    def __init__(self, likelihood: Likelihood, detector: Detector, card: Card) -> None:
+        self.likelihood, self.detector, self.card = likelihood, detector, card
+        self.table = likelihood.table
+        self._unconditional = from_conditions(likelihood, Conditions())
+
+    def __repr__(self) -> str:
+        return f"<Model {self.card.family}: {len(self.table.columns)} columns, {self.card.rows:,} rows>"
+
+    @property
+    def device(self) -> torch.device:
+        return self.likelihood.runner.device
+
+    def log_prob(self, data: Any) -> Any:
+        """The natural logarithm of each record's probability, with omitted columns marginalised out."""
+        cells = self.parse(data)
+        self.check_scorable(cells)
+        return vector_like(
+            np.concatenate([self.likelihood.log_prob(part) for part in _slices(cells)]), data, "log_prob"
+        )
+
+    def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
+        """Columns `log_prob`, `p_value`, `risk`, `anomaly`, `unseen`, `missing` and, with `explain`, `reasons`."""
+        options = checked(ScoreOptions, alpha=alpha, explain=explain)
+        cells = self.parse(data)
+        self.check_scorable(cells)
+        parts = (
+            self.score_cells(part, explain).frame(self.table.names, options.alpha) for part in _slices(cells)
+        )
+        return frame_like(pl.concat(parts), data)
+
+    def conditional(
+        self,
+        data: Any,
+        targets: Sequence[str] = (),
+        quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        event: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Each target's distribution given a record's other values, as columns like `sex=female`, `mass.mean`."""
+        question = checked(Question, targets=targets, quantiles=quantiles, event=event or {})
+        results = [
+            result for part in _slices(self.parse(data)) for result in self.condition_cells(part, question)
+        ]
+        return frame_like(conditional_frame(results), data)
+
+    def sample(
+        self,
+        n: int,
+        seed: int | None = None,
+        given: Mapping[str, Any] | None = None,
+        rules: Sequence[Any] = (),
+        restrict: bool = True,
+        frame: FrameKind = "polars",
+    ) -> Any:
+        """`n` synthetic records. `given` holds values, `{"min": .., "max": ..}` or `{"in": [..]}` by column."""
+        request = checked(SampleRequest, n=n, seed=seed, given=given or {}, rules=rules, restrict=restrict)
+        seed = sample.new_seed() if request.seed is None else request.seed
+        return frame_like(pl.concat(self.sample_batches(request.n, seed, request)), frame)
+
+    def sample_batches(self, n: int, seed: int, conditions: Conditions) -> Iterator[pl.DataFrame]:
+        """A sample of any size, a few thousand rows at a time."""
+        return self.sample_parts(conditions, sample.split(n, seed))
+
+    def sample_parts(self, conditions: Conditions, parts: Iterable[Part]) -> Iterator[pl.DataFrame]:
+        constraints = self._constraints(conditions)
+        for part in parts:
+            [draws] = sample.draw(constraints, [part])
+            if isinstance(draws, InputError):
+                raise draws
+            yield self.table.to_frame(draws.cells, part.rng("ids"), part.first_row)
+
+    def parse(self, data: Any) -> Cells:
+        if isinstance(data, dict) and any(np.ndim(value) == 0 for value in data.values()):
+            data = [data]
+        if isinstance(data, list) and all(isinstance(record, dict) for record in data):
+            # A frame would turn an omitted key into an empty cell.
+            return self.table.parse_records(data)
+        if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
+            return self.table.parse_array(data)
+        return self.table.parse_frame(to_polars(data))
+
+    def check_scorable(self, cells: Cells) -> None:
+        """Refuses what `score_cells` cannot answer, so that a batch never fails for one record's sake."""
+        omitted = cells == OMITTED
+        if not omitted.any():
+            return
+        for row in np.flatnonzero(omitted.all(0)):
+            raise InputError(
+                "nothing is observed: give at least one of the model's columns", ("records", int(row))
+            )
+        self.likelihood.check_order(cells)
+
+    def score_cells(self, cells: Cells, explain: bool = False) -> Scores:
+        encoded = self.table.encode(cells)
+        terms, sizes = self.likelihood.marginal(encoded)
+        p_value, risk = self.detector.assess(cells, encoded, terms)
+        reasons = self.detector.reasons(cells) if explain else None
+        log_prob = terms.sum(0) + encoded.offset.sum(0)
+        return Scores(log_prob, p_value, risk, encoded.unseen, cells == OMITTED, sizes, reasons)
+
+    def condition_cells(self, cells: Cells, question: Question) -> list[dict[str, Any]]:
+        return conditional.answer(self.likelihood, cells, question)
+
+    def draw(self, conditions: Conditions, parts: Sequence[Part]) -> list[Draws | InputError]:
+        """One outcome for each part. Small parts share calls of the engine."""
+        return sample.draw(self._constraints(conditions), parts)
+
+    def warm(self) -> None:
+        """Compiles what the three calls use, and proves that the model answers them."""
+        [draws] = self.draw(Conditions(restrict=False), [Part(2, seed=0)])
+        if isinstance(draws, InputError):
+            raise draws
+        if not np.isfinite(self.score_cells(draws.cells).log_prob).all():
+            raise InputError("the model gives no finite score to its own samples")
+        self.likelihood.programs.compile_all()
+
+    def dump(self) -> tuple[Document, Tensors]:
+        detector, detector_tensors = self.detector.dump()
+        document = {
+            "table": self.table.model_dump(mode="json"),
+            "card": self.card.model_dump(mode="json"),
+            "detector": detector,
+        }
+        groups = {"density": self.likelihood.density.state_dict(), "detector": detector_tensors}
+        return document, {
+            f"{group}.{name}": tensor.detach().cpu().contiguous()
+            for group, tensors in groups.items()
+            for name, tensor in tensors.items()
+        }
+
+    @classmethod
+    def restore(cls, document: Document, tensors: Tensors, device: Device = "auto") -> Self:
+        table, card = Table.model_validate(document["table"]), Card.model_validate(document["card"])
+        density = families.build(card.family, table.layout, card.architecture)
+        density.load_state_dict(_group(tensors, "density"))
+        likelihood = Likelihood(table, density, Runner(pick_device(device), cached=True))
+        return cls(
+            likelihood, Detector.restore(likelihood, document["detector"], _group(tensors, "detector")), card
+        )
+
+    def _constraints(self, conditions: Conditions) -> Constraints:
+        is_plain = conditions.restrict and not conditions.given and not conditions.rules
+        return self._unconditional if is_plain else from_conditions(self.likelihood, conditions)
+
+
+def _slices(cells: Cells) -> list[Cells]:
+    rows = max(SLICE_CELLS // len(cells), 1024)
+    return [cells[:, start : start + rows] for start in range(0, max(cells.shape[1], 1), rows)]
+
+
+def _group(tensors: Tensors, group: str) -> Tensors:
+    return {
+        name.partition(".")[2]: tensor for name, tensor in tensors.items() if name.startswith(f"{group}.")
+    }

@@ -1,0 +1,61 @@
+"""What turns a trained density into a model: calibration, and the figures on its card."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from densor.model import Model
+from densor.queries import sample
+from densor.queries.constraints import from_conditions
+from densor.queries.likelihood import Likelihood
+from densor.queries.risk import Detector, Fold
+from densor.schemas.card import Card
+from densor.schemas.conditions import Conditions
+from densor.schemas.errors import InputError
+from densor.schemas.layout import Cells
+from densor.schemas.options import Architecture, TrainOptions
+from densor.training.evaluation.copying import nearer_training
+
+MOST_DRAWS = 2000
+DRAWN_CELLS = 64_000
+
+
+def calibrated(
+    likelihood: Likelihood, train: Cells, folds: list[Fold], options: TrainOptions, architecture: Architecture
+) -> Model:
+    """`likelihood` was trained on `train`. Each fold's own has not seen that fold's held-out rows."""
+    table, rng = likelihood.table, np.random.default_rng(options.seed)
+    detector = Detector.fit(likelihood, train, folds, options.seed)
+    drawn = _draw(folds[0].likelihood, options.seed)
+    held_out = [fold.likelihood.log_prob(fold.held_out) for fold in folds]
+    card = Card(
+        family=options.family,
+        options=options,
+        architecture=architecture,
+        rows=train.shape[1],
+        metrics={
+            "log_likelihood": float(np.concatenate(held_out).mean()),
+            "parameters": sum(parameter.numel() for parameter in likelihood.density.parameters()),
+            "nearer_training": nearer_training(folds[0].train, folds[0].held_out, drawn, table, rng),
+        },
+        example=table.to_records(_example(folds[0].likelihood, drawn), rng, 0)[0],
+    )
+    compiled = Likelihood(table, likelihood.density, replace(likelihood.runner, compiled=True))
+    return Model(compiled, Detector.restore(compiled, *detector.dump()), card)
+
+
+def _draw(likelihood: Likelihood, seed: int) -> Cells:
+    """A barely trained density may be unable to keep the table's orders, and then goes without them."""
+    part = sample.Part(min(MOST_DRAWS, max(DRAWN_CELLS // len(likelihood.table.columns), 32)), seed)
+    for restrict in (True, False):
+        [draws] = sample.draw(from_conditions(likelihood, Conditions(restrict=restrict)), [part])
+        if not isinstance(draws, InputError):
+            return draws.cells
+    raise InputError("training diverged; lower the recipe's learning_rate")
+
+
+def _example(likelihood: Likelihood, drawn: Cells) -> Cells:
+    """A drawn record of middling likelihood, among those with the fewest empty cells."""
+    empty = np.isnan(drawn).sum(0)
+    fullest = drawn[:, empty == empty.min()][:, :101]
+    return fullest[:, [likelihood.log_prob(fullest).argsort()[fullest.shape[1] // 2]]]

@@ -1,0 +1,140 @@
+"""From a table to a calibrated model."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+
+from densor.density import families
+from densor.engine.program import Array
+from densor.engine.runner import Runner, pick_device
+from densor.model import Model
+from densor.queries.likelihood import Likelihood
+from densor.queries.risk import Fold
+from densor.schemas.errors import InputError
+from densor.schemas.layout import Cells
+from densor.schemas.options import Recipe, TrainOptions
+from densor.tables.frames import to_polars
+from densor.tables.inference import infer_table, normal_rows
+from densor.tables.table import Table
+from densor.training.batches import Rows
+from densor.training.finish import calibrated
+from densor.training.sizing import size
+from densor.training.trainer import Outcome, Trainer
+from densor.training.trainer import Progress as Progress
+
+FOLDS = 5
+CROSS_FITTED_BELOW = 2000
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 50_000
+MOST_SUMMARISED_CELLS = 1 << 22
+TRAINING_SHARE_OF_TIME = 0.9
+"""The rest of `max_time` is for calibration."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Trains densities for one table. Each run fills the stretch of the progress bar that it is given."""
+
+    table: Table
+    frame: pl.DataFrame
+    options: TrainOptions
+    recipe: Recipe
+    deadline: float | None = None
+    on_progress: Callable[[Progress], None] | None = None
+    stretch: tuple[float, float] = (0.0, 1.0)
+
+    def cells(self, index: Array) -> Cells:
+        return self.table.parse_frame(self.frame[index])
+
+    def summarised(self, index: Array) -> Cells:
+        """As many of these shuffled rows as calibration needs."""
+        return self.cells(index[: MOST_SUMMARISED_CELLS // len(self.table.columns)])
+
+    def train(self, index: Array, valid: Cells | None, stop_at: float = 1.0) -> tuple[Likelihood, Outcome]:
+        table, options, schedule = self.table, self.options, self.recipe.schedule
+        device = pick_device(options.device)
+        rows = Rows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
+            torch.manual_seed(options.seed)
+            density = families.build(options.family, table.layout, self.recipe.architecture, schedule.dropout)
+            trainer = Trainer(density, schedule, self._seconds(), np.random.default_rng(options.seed), device)
+            outcome = trainer.run(rows, None if valid is None else table.encode(valid), self._report, stop_at)
+        return Likelihood(table, density, Runner(device).eager()), outcome
+
+    def _seconds(self) -> float | None:
+        if self.deadline is None:
+            return None
+        start, end = self.stretch
+        return max(self.deadline - time.perf_counter(), 1e-3) * (end - start) / (1 - start)
+
+    def _report(self, progress: Progress) -> None:
+        start, end = self.stretch
+        if self.on_progress:
+            self.on_progress(progress._replace(fraction=start + min(progress.fraction, 1) * (end - start)))
+
+
+def fit(
+    data: Any,
+    options: TrainOptions | None = None,
+    valid: Any = None,
+    inherit: Table | None = None,
+    on_table: Callable[[Table], None] | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Model:
+    """Infers the columns, trains a density, and calibrates its p-values on rows it has not seen.
+
+    Those are `valid` if given, and else a tenth of the rows. A small table cannot spare them: it is
+    cross-fitted, and the final density learns from every row.
+    """
+    options = options or TrainOptions()
+    start = time.perf_counter()
+    whole = to_polars(data)
+    frame = normal_rows(whole, options)
+    if frame.height < FOLDS:
+        raise InputError(f"training needs at least {FOLDS} rows, got {frame.height}")
+    table = infer_table(frame, options, inherit)
+    if on_table:
+        on_table(table)
+    deadline = options.max_time and start + TRAINING_SHARE_OF_TIME * options.max_time
+    job = Job(table, frame, options, size(table.layout, frame.height, options), deadline, on_progress)
+    index = np.random.default_rng(options.seed).permutation(frame.height)
+    if valid is None and frame.height < CROSS_FITTED_BELOW:
+        likelihood, folds, outcome = _cross_fit(job, index)
+    else:
+        held_out, index = _hold_out(job, index, valid)
+        likelihood, outcome = job.train(index, held_out)
+        folds = [Fold(likelihood, job.summarised(index), held_out)]
+    model = calibrated(likelihood, job.summarised(index), folds, options, job.recipe.architecture)
+    model.card.rows, model.card.curve = frame.height, outcome.curve
+    model.card.metrics["train_seconds"] = time.perf_counter() - start
+    return model
+
+
+def _hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
+    """The held-out cells, and the rows left for training."""
+    if valid is None:
+        count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
+        return job.summarised(index[:count]), index[count:]
+    frame = normal_rows(to_polars(valid), job.options)
+    if frame.height < FOLDS:
+        raise InputError(f"validation needs at least {FOLDS} rows, got {frame.height}")
+    order = np.random.default_rng(job.options.seed).permutation(frame.height)
+    return replace(job, frame=frame).summarised(order), index
+
+
+def _cross_fit(job: Job, index: Array) -> tuple[Likelihood, list[Fold], Outcome]:
+    """The folds say how long to train, as well as how unusual a new row looks."""
+    jobs = [replace(job, stretch=(run / (FOLDS + 1), (run + 1) / (FOLDS + 1))) for run in range(FOLDS + 1)]
+    folds, outcomes = [], []
+    for fold in range(FOLDS):
+        train, held_out = np.delete(index, slice(fold, None, FOLDS)), job.cells(index[fold::FOLDS])
+        likelihood, outcome = jobs[fold].train(train, held_out)
+        folds.append(Fold(likelihood, job.cells(train), held_out))
+        outcomes.append(outcome)
+    stop_at = statistics.median(outcome.best_fraction for outcome in outcomes)
+    return jobs[-1].train(index, None, stop_at)[0], folds, outcomes[0]

@@ -1,0 +1,38 @@
+"""One rule that sizes the network and its schedule to any table."""
+
+from typing import TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from densor.density import families
+from densor.schemas.layout import Layout
+from densor.schemas.options import Architecture, Recipe, Schedule, TrainOptions
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def size(layout: Layout, rows: int, options: TrainOptions) -> Recipe:
+    """The general rule, then what the family changes, then what the user set."""
+    layers = [_general(layout, rows), families.defaults(options.family, layout, rows), options.recipe]
+    return Recipe(
+        architecture=_merged([layer.architecture for layer in layers]),
+        schedule=_merged([layer.schedule for layer in layers]),
+    )
+
+
+def _general(layout: Layout, rows: int) -> Recipe:
+    variables = len(layout)
+    width = 32 * int(np.clip(round((rows * variables) ** 0.25 / 5), 2, 16))
+    batch_size = int(np.clip(2 ** round(np.log2(rows / 16)), 128, 512))
+    steps = int(np.clip(100 * rows / batch_size, 300, 3000))
+    return Recipe(
+        architecture=Architecture(width=width, trunk=width // 2, skip=variables <= 64),
+        schedule=Schedule(steps=steps, batch_size=batch_size),
+    )
+
+
+def _merged(layers: list[Settings]) -> Settings:
+    return type(layers[0])(
+        **{k: v for layer in layers for k, v in layer.model_dump(exclude_unset=True).items()}
+    )

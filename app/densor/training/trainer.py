@@ -1,0 +1,145 @@
+"""Fits a density's weights, and keeps the ones that do best on held-out rows."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from densor.density.density import Density
+from densor.engine.cuda import capture
+from densor.schemas.card import CurvePoint
+from densor.schemas.layout import Encoded
+from densor.schemas.options import Schedule
+from densor.training.batches import Batch, Rows, random_masks
+from densor.training.optimizer import Optimizer
+
+CHECKS = 25
+"""How often the held-out rows are scored over a whole schedule."""
+
+PATIENCE = 5
+WARM_UP, DECAY = 0.02, 0.7
+AVERAGED_SHARE = 0.1
+"""The running average of the weights reaches back over about this share of the steps so far."""
+
+CHECKED_ROWS = 4096
+
+
+class Progress(NamedTuple):
+    fraction: float
+    valid_log_prob: float | None
+
+
+class Outcome(NamedTuple):
+    curve: list[CurvePoint]
+    best_fraction: float
+    """How far along the schedule the kept weights were."""
+
+
+def rate_share(fraction: float) -> float:
+    """Up, level, then down to nothing."""
+    return min((fraction + 1e-3) / WARM_UP, 1, (1 - fraction) / DECAY)
+
+
+def _low_precision(device: torch.device) -> torch.dtype:
+    is_quick = (
+        torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.bfloat16 if is_quick else torch.float32
+
+
+class Step:
+    """One update of the weights. On a GPU it is captured, and replayed on each new batch."""
+
+    def __init__(
+        self, density: Density, weight_decay: float, device: torch.device, captured: bool = True
+    ) -> None:
+        self.density, self.device = density.to(device).train(), device
+        self.optimizer = Optimizer(density, weight_decay, _low_precision(device))
+        self.captured = captured and device.type == "cuda"
+        self._replay: tuple[torch.cuda.CUDAGraph, Batch] | None = None
+
+    def __call__(self, batch: Batch, rate: float) -> None:
+        if self.captured and self._replay is None:
+            # The rate is still zero, so warming up leaves the weights as they are.
+            self._replay = capture(lambda: self._run(batch))[0], batch
+        self.optimizer.rate.fill_(rate)
+        if self._replay is None:
+            return self._run(batch)
+        graph, inputs = self._replay
+        torch._foreach_copy_(inputs, batch)
+        return graph.replay()
+
+    def _run(self, batch: Batch) -> None:
+        torch.autograd.backward(-self.density.objective(*batch).mean())
+        self.optimizer.step()
+
+
+class Trainer:
+    """Runs a schedule that ends after its steps or within `seconds`, whichever comes first."""
+
+    def __init__(
+        self,
+        density: Density,
+        schedule: Schedule,
+        seconds: float | None,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self.density, self.schedule, self.seconds, self.rng, self.device = (
+            density,
+            schedule,
+            seconds,
+            rng,
+            device,
+        )
+        self.owner = np.array([variable.column for variable in density.layout])
+
+    def run(
+        self, train: Rows, valid: Encoded | None, report: Callable[[Progress], None], stop_at: float = 1.0
+    ) -> Outcome:
+        """Leaves the best weights in the density; without `valid`, those at `stop_at` of the schedule."""
+        start = time.perf_counter()
+        seen = train.encode(np.sort(train.index[:CHECKED_ROWS]))
+        with torch.no_grad():
+            self.density.network.output_bias.copy_(self.density.initial_outputs(torch.tensor(seen.state)))
+        step = Step(self.density, self.schedule.weight_decay, self.device)
+        average = copy.deepcopy(self.density).eval().requires_grad_(False)
+        averaged: list[Tensor] = list(average.parameters())
+        weights = [parameter.detach() for parameter in self.density.parameters()]
+        curve: list[CurvePoint] = []
+        best, best_fraction, best_check, fraction = averaged, stop_at, 0, 0.0
+        for steps, batch in enumerate(self._batches(train), start=1):
+            step(batch, self.schedule.learning_rate * rate_share(fraction))
+            torch._foreach_lerp_(averaged, weights, 1 / (1 + AVERAGED_SHARE * (steps - 1)))
+            elapsed = time.perf_counter() - start
+            fraction = min(max(steps / self.schedule.steps, elapsed / (self.seconds or np.inf)), 1)
+            if valid is not None and fraction * CHECKS >= len(curve) + 1:
+                train_score, valid_score = self._score(average, seen, rows=512), self._score(average, valid)
+                curve.append(CurvePoint(step=steps, seconds=elapsed, train=train_score, valid=valid_score))
+                if valid_score >= curve[best_check].valid:
+                    best, best_fraction, best_check = [x.clone() for x in averaged], fraction, len(curve) - 1
+            report(Progress(fraction / stop_at, curve[best_check].valid if curve else None))
+            if fraction >= stop_at or len(curve) - best_check > PATIENCE:
+                break
+        torch._foreach_copy_(weights, best)
+        self.density.eval().zero_grad()
+        return Outcome(curve, best_fraction)
+
+    def _batches(self, train: Rows) -> Iterator[Batch]:
+        size, share = min(self.schedule.batch_size, len(train)), self.schedule.complete_share
+        for batch in train.batches(size, self.rng, self.device):
+            masks = random_masks(self.owner, size, share, self.rng) if self.density.network.any_order else []
+            yield batch + [torch.from_numpy(mask).to(self.device) for mask in masks]
+
+    @torch.no_grad()
+    def _score(self, density: Density, encoded: Encoded, rows: int = CHECKED_ROWS) -> float:
+        """Mean log-likelihood, in the data's units."""
+        blocks = zip(
+            *(torch.tensor(x[:, :rows], device=self.device).split(512, -1) for x in encoded[:4]), strict=True
+        )
+        total = torch.cat([density.objective(*block) for block in blocks]).double().mean()
+        return float(total) + float(encoded.offset[:, :rows].sum(0).mean())
