@@ -135,7 +135,7 @@ class EnsembleSampler(Sampler):
             MemberSampler(density, member) for member in range(density.members)
         )
         self.uniforms += 1
-        self.steps *= density.members
+        self.length *= density.members
 
     def forward(self, uniforms: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
         place = uniforms[-1:] * len(self.members)

@@ -1,32 +1,37 @@
 """What a user may say about training. Every setting has a default that suits the data."""
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat, PositiveInt
 
 from densor.schemas.choices import Device as Device
 from densor.schemas.choices import Family as Family
 from densor.schemas.conditions import Strict
 
 
+Units = Annotated[int, Field(gt=0, le=256)]
+
+
 class Architecture(Strict):
     """The sizes that, with a family and a layout, fix the shape of every weight."""
 
-    width: PositiveInt = 128
-    depth: PositiveInt = 2
-    trunk: PositiveInt = 64
-    components: PositiveInt = 10
-    knots: int = Field(default=8, ge=0)
+    width: int = Field(default=128, gt=0, le=8192)
+    depth: int = Field(default=2, gt=0, le=32)
+    trunk: int = Field(default=64, gt=0, le=8192)
+    components: Units = 10
+    knots: int = Field(default=8, ge=0, le=256)
     skip: bool = True
-    orders: PositiveInt = 1
-    monotone: tuple[PositiveInt, ...] = (16, 16)
+    orders: int = Field(default=1, gt=0, le=64)
+    monotone: tuple[Units, ...] = Field(default=(16, 16), min_length=1, max_length=3)
 
 
 class Schedule(Strict):
     """How the weights are fitted."""
 
     steps: PositiveInt = 2000
-    batch_size: PositiveInt = 512
-    learning_rate: PositiveFloat = 0.01
-    weight_decay: NonNegativeFloat = 0.1
+    batch_size: int = Field(default=512, gt=0, le=65_536)
+    learning_rate: FiniteFloat = Field(default=0.01, gt=0)
+    weight_decay: FiniteFloat = Field(default=0.1, ge=0)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     complete_share: float = Field(default=0.5, ge=0, le=1)
 
@@ -43,10 +48,10 @@ class TrainOptions(Strict):
 
     family: Family = "made"
     seed: int = Field(default=0, ge=0, lt=2**63)
-    max_time: PositiveFloat | None = None
+    max_time: FiniteFloat | None = Field(default=None, gt=0)
     ignore: tuple[str, ...] = ()
-    types: dict[str, str] = {}
-    normal: dict[str, str] = {}
+    types: dict[str, str] = Field(default={})
+    normal: dict[str, str] = Field(default={})
     timezone: str | None = None
     device: Device = "auto"
     recipe: Recipe = Recipe()
