@@ -1,0 +1,94 @@
+"""densor evaluate"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from densor.cli.options import (
+    DEFAULT_REGISTRY,
+    DataArgument,
+    DeviceOption,
+    ModelArgument,
+    RegistryOption,
+    split_pair,
+)
+from densor.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from densor.training.evaluation.measure import Evaluation
+
+_BATCH_CELLS = 1_000_000
+
+
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="REPORT.html", help="The page to write.")
+    ] = None,
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."
+        ),
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="For the synthetic rows.")] = 0,
+    registry: RegistryOption = DEFAULT_REGISTRY,
+    device: DeviceOption = "auto",
+) -> None:
+    """Measure a model on rows it was not trained on, and write a report."""
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: the report is a web page; end its name in .html")
+
+    from densor.cli.output import progress_bar, say
+    from densor.registry.store import Registry
+    from densor.tables.reading import read_batches
+    from densor.tables.writing import replacing
+
+    stored = Registry(registry).resolve(model)
+    columns = next(read_batches(data, 1)).columns
+    anomalous = None
+    if label and label not in columns and "=" in label:
+        label, anomalous = split_pair(label, "--label", columns)
+
+    with progress_bar("Evaluating", None):
+        from densor.training.evaluation import measure, report
+
+        loaded = stored.load(device)
+        batches = read_batches(data, _BATCH_CELLS // len(loaded.table.columns))
+        evaluation = measure.evaluate(loaded, batches, label, anomalous, seed)
+    say(f"{stored} on {evaluation.rows:,} rows of {data}", style="bold")
+    _summarise(evaluation)
+    if output:
+        with replacing(output) as file:
+            file.write(report.render(evaluation, str(stored), data.name).encode())
+        say(f"\nWrote {output}")
+
+
+def _summarise(evaluation: "Evaluation") -> None:
+    from densor.cli.output import say, show_table
+    from densor.training.evaluation.report import percent
+
+    for notice in evaluation.notices:
+        say(notice, style="yellow")
+    show_table(["measure", "value", "compare with"], _figures(evaluation))
+    if found := evaluation.detection:
+        say(f"\n{found.anomalies:,} anomalies in {found.rows:,} labelled rows ({evaluation.labelling})")
+        say(f"AUROC {found.auroc:.3f}, average precision {found.average_precision:.3f}")
+        rows = [
+            (t.alpha, f"{t.flagged:,}", percent(t.precision), percent(t.recall)) for t in found.thresholds
+        ]
+        show_table(["alpha", "flagged", "precision", "recall"], rows)
+
+
+def _figures(evaluation: "Evaluation") -> Iterator[tuple[str, str, str]]:
+    from densor.training.evaluation.report import percent
+
+    baseline = f"{evaluation.independent_log_likelihood:.3f} for independent columns"
+    yield "log-likelihood", f"{evaluation.log_likelihood:.3f}", baseline
+    for level in evaluation.calibration.flagged:
+        yield f"normal rows flagged at {level.alpha}", percent(level.share), percent(level.alpha)
+    yield "classifier test (AUC)", f"{evaluation.separation_auc:.3f}", "0.5 for perfect synthetic rows"
+    yield "copying test", percent(evaluation.card.metrics.get("nearer_training")), "50% for no copying"

@@ -1,0 +1,142 @@
+"""Every measurement of the model report, from one pass over held-out rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from densor.model import Model
+from densor.queries.sample import split
+from densor.schemas.card import Card
+from densor.schemas.conditions import Conditions
+from densor.schemas.errors import InputError
+from densor.schemas.layout import OMITTED, Cells
+from densor.tables.table import Table
+from densor.training.evaluation.baseline import independent_log_prob
+from densor.training.evaluation.classifier import separation_auc
+from densor.training.evaluation.detection import Calibration, Detection, calibration, detection
+from densor.training.evaluation.fidelity import ColumnFit, PairFit, column_fit, pair_fits
+from densor.training.evaluation.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
+from densor.training.evaluation.scan import Scan, scan
+
+MIN_ROWS = 20
+PAIRED_COLUMNS = 40
+
+
+class Unusual(NamedTuple):
+    row: int
+    risk: float
+    record: dict[str, Any]
+    reasons: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    card: Card
+    rows: int
+    compared_rows: int
+    """The size of the sample of normal rows behind the likelihood and the comparisons with synthetic rows."""
+    absent: list[str]
+    """The model's columns that played no part."""
+    labelling: Labelling
+    log_likelihood: float
+    independent_log_likelihood: float
+    calibration: Calibration
+    detection: Detection | None
+    separation_auc: float
+    columns: list[ColumnFit]
+    pairs: list[PairFit]
+    unusual: list[Unusual]
+
+    @property
+    def notices(self) -> Iterator[str]:
+        """What a reader must know before trusting the figures."""
+        if self.card.rows in (self.rows, self.calibration.rows):
+            yield (
+                "This file has as many rows as the training data. If it is that data, the figures flatter "
+                "the model: measure on rows it has not seen."
+            )
+        if self.absent:
+            yield f"Marginalised out, as absent from the file or used as its label: {', '.join(self.absent)}."
+
+
+def evaluate(
+    model: Model,
+    batches: Iterable[pl.DataFrame],
+    label: str | None = None,
+    anomalous: str | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Measures a model on rows it was not trained on. `anomalous` is the value of `label` that marks an anomaly."""
+    table, rng, batches = model.table, np.random.default_rng(seed), iter(batches)
+    first = next(batches)
+    labelling = Labelling.choose(label, anomalous, model.card.options.normal, first.columns)
+    scanned = scan(model, chain([first], batches), labelling, rng)
+    _check_enough(scanned, labelling, needs_anomalies=label is not None)
+    real, synthetic = scanned.sample, _draw(model, scanned.sample.shape[1], seed)
+    observed = np.flatnonzero((real != OMITTED).all(axis=1)).tolist()
+    return Evaluation(
+        card=model.card,
+        rows=len(scanned.risk),
+        compared_rows=real.shape[1],
+        absent=[name for name, cells in zip(table.names, real, strict=True) if OMITTED in cells],
+        labelling=labelling,
+        log_likelihood=float(model.score_cells(real).log_prob.mean()),
+        independent_log_likelihood=float(independent_log_prob(table.encode(real), table.layout, rng).mean()),
+        calibration=calibration(scanned.p_value[scanned.verdicts == NORMAL]),
+        detection=_detection(scanned),
+        separation_auc=separation_auc(*(_frame(table, observed, cells) for cells in (real, synthetic)), seed),
+        columns=[column_fit(table, index, real, synthetic) for index in observed],
+        pairs=pair_fits(table, observed[:PAIRED_COLUMNS], real, synthetic),
+        unusual=_unusual(model, scanned),
+    )
+
+
+def _check_enough(scanned: Scan, labelling: Labelling, needs_anomalies: bool) -> None:
+    if needs_anomalies and ANOMALY not in scanned.verdicts:
+        raise InputError(f"no row is an anomaly, given that {labelling}")
+    if (rows := scanned.sample.shape[1]) < MIN_ROWS:
+        rule = f", given that {labelling}" if labelling.values else ""
+        raise InputError(f"a report needs at least {MIN_ROWS} normal rows, and the data has {rows}{rule}")
+
+
+def _draw(model: Model, rows: int, seed: int) -> Cells:
+    cells = []
+    for draws in model.draw(Conditions(), split(rows, seed)):
+        if isinstance(draws, InputError):
+            raise draws
+        cells.append(draws.cells)
+    return np.concatenate(cells, axis=1)
+
+
+def _frame(table: Table, indices: list[int], cells: Cells) -> pl.DataFrame:
+    """Cells for the classifier. Real ones need not fit the training data's types, so only times get them."""
+
+    def series(index: int) -> pl.Series:
+        column = table.columns[index]
+        if column.sort == "moment":
+            return column.to_series(cells[index])
+        numbers = pl.Series(column.name, cells[index], nan_to_null=True)
+        return numbers.cast(pl.String) if column.sort == "labels" else numbers
+
+    return pl.DataFrame([series(index) for index in indices])
+
+
+def _detection(scanned: Scan) -> Detection | None:
+    if ANOMALY not in scanned.verdicts:
+        return None
+    known = scanned.verdicts != UNKNOWN
+    return detection(scanned.p_value[known], scanned.risk[known], scanned.verdicts[known] == ANOMALY)
+
+
+def _unusual(model: Model, scanned: Scan) -> list[Unusual]:
+    rows = np.argsort(-scanned.risk, kind="stable")[: scanned.unusual.shape[1]].tolist()
+    reasons = model.score_cells(scanned.unusual, explain=True).reasons or []
+    records = scanned.unusual_records.to_dicts()
+    return [
+        Unusual(row, float(scanned.risk[row]), *rest)
+        for row, *rest in zip(rows, records, reasons, strict=True)
+    ]
