@@ -1,0 +1,212 @@
+"""Categories and booleans. A cell is a label's place in the vocabulary; the place after the last is the pool."""
+
+import math
+from collections import Counter
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from densor.schemas.errors import InputError
+from densor.schemas.layout import ABSENT, NULL, Limit
+from densor.tables.columns.base import (
+    LOG_UNSEEN,
+    Column,
+    Floats,
+    Spans,
+    is_text,
+    parse_distinct,
+    polars_dtype,
+    within,
+)
+from densor.tables.spelling import TRUTH, is_missing, read_number, shown
+
+Label = bool | int | float | str
+
+POOL = "<other>"
+OWN_CLASSES = 222
+GROUPS = 32
+
+
+class Classes:
+    """The class of each cell, and the cell's share of that class. The pool comes last in both."""
+
+    def __init__(self, labels: int, tail_counts: tuple[int, ...], pooled: int) -> None:
+        own, tail = labels - len(tail_counts), np.array(tail_counts, dtype=np.float64)
+        groups = np.unique((tail.cumsum() - tail) * GROUPS // max(tail.sum(), 1), return_inverse=True)[1]
+        self.count = own + len(set(groups)) + bool(pooled)
+        self.of_cell = np.r_[np.arange(own), own + groups, self.count - 1 if pooled else ABSENT]
+        self.share = np.r_[np.ones(own), tail / np.bincount(groups, tail)[groups], bool(pooled)]
+
+
+class Labels(Column):
+    """A choice among the labels that training showed often enough."""
+
+    sort: Literal["labels"] = "labels"
+    labels: tuple[Label, ...]
+    tail_counts: tuple[int, ...] = ()
+    """The rows of each of the last labels, which share classes so that a huge vocabulary stays cheap."""
+    pooled: int = 0
+    """The number of distinct values too rare to keep."""
+    pool_share: float = 0.0
+    na_is_label: bool = False
+
+    @cached_property
+    def grouping(self) -> Classes:
+        return Classes(len(self.labels), self.tail_counts, self.pooled)
+
+    @property
+    def classes(self) -> int:
+        return self.grouping.count + self.nullable
+
+    @property
+    def null_class(self) -> int | None:
+        return self.grouping.count if self.nullable else None
+
+    @property
+    def holds_text(self) -> bool:
+        return self.dtype[0] in ("String", "Categorical")
+
+    @cached_property
+    def _cells(self) -> dict[Any, float]:
+        return {None: NULL} | {label: float(cell) for cell, label in enumerate(self.labels)}
+
+    @cached_property
+    def _loose_cells(self) -> dict[Any, float]:
+        """Cells by folded spelling and by numeric or truth value, wherever that points to one label."""
+        pairs = [(key, float(cell)) for cell, label in enumerate(self.labels) for key in self._keys(label)]
+        uses = Counter(key for key, _ in pairs)
+        return {key: cell for key, cell in pairs if uses[key] == 1}
+
+    def _keys(self, label: Label) -> set[Any]:
+        if not isinstance(label, str):
+            return {label}
+        return {label.casefold(), _meaning(label, truth=self.kind == "boolean")} - {None}
+
+    def parse(self, value: Any) -> float:
+        try:
+            return self._cells[value]
+        except (KeyError, TypeError):
+            return self._parse_text(value.strip()) if isinstance(value, str) else self._parse_other(value)
+
+    def _parse_text(self, text: str) -> float:
+        cell = self._cells.get(text, self._loose_cells.get(text.casefold()))
+        if cell is not None:
+            return cell
+        if is_missing(text) and not (self.na_is_label and text.lower() == "na"):
+            return NULL
+        if self.holds_text and self.kind != "boolean":
+            return float(len(self.labels))
+        meaning = _meaning(text, truth=self.kind == "boolean")
+        if meaning is None and self.kind == "boolean" and not self.holds_text:
+            raise InputError(f"expected true or false, got {shown(text)}")
+        return self._loose_cells.get(meaning, float(len(self.labels)))
+
+    def _parse_other(self, value: Any) -> float:
+        if isinstance(value, np.generic):
+            return self.parse(value.item())
+        if hasattr(value, "isoformat"):
+            return self._parse_text(str(value))
+        if not isinstance(value, int | float | Decimal) or value != value or abs(value) == math.inf:
+            raise InputError(f"expected a label, got {shown(value)}")
+        if isinstance(value, bool) and self.kind != "boolean":
+            return self._parse_text(str(value))
+        key = float(value) if isinstance(value, Decimal) and value % 1 else value
+        return self._loose_cells.get(key, float(len(self.labels)))
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum([str(label) for label in self.labels])
+
+    def parse_series(self, series: pl.Series) -> Floats:
+        if is_text(series):
+            places = series.cast(pl.String).cast(self._enum, strict=False).to_physical()
+            return parse_distinct(series, self.parse, places.cast(pl.Float64).to_numpy())
+        if self.labels == (0, 1) and (series.dtype.is_numeric() or series.dtype == pl.Boolean):
+            return self.parse_bits(series.cast(pl.Float64).to_numpy(), series)
+        return parse_distinct(series.fill_nan(None) if series.dtype.is_float() else series, self.parse)
+
+    def parse_bits(self, values: Floats, series: pl.Series) -> Floats:
+        known = np.where((values == 0) | (values == 1), values, np.nan)
+        return parse_distinct(series.fill_nan(None) if series.dtype.is_float() else series, self.parse, known)
+
+    @cached_property
+    def _shown(self) -> list[Label | None]:
+        return [*self.labels, POOL if self.holds_text else None, None]
+
+    @cached_property
+    def _shown_series(self) -> list[pl.Series]:
+        # In a list, because models compare their attributes and a Series has no truth value.
+        return [pl.Series(self.name, self._shown).cast(polars_dtype(self.dtype))]
+
+    def _places(self, cells: Floats) -> NDArray[np.uint32]:
+        return np.fmin(cells, len(self.labels) + 1).astype(np.uint32)
+
+    def to_series(self, cells: Floats) -> pl.Series:
+        return self._shown_series[0].gather(self._places(cells))
+
+    def to_values(self, cells: Floats) -> list[Any]:
+        return list(map(self._shown.__getitem__, self._places(cells).tolist()))
+
+    def scoring_tables(self) -> tuple[NDArray[np.int32], Floats, NDArray[np.bool_]]:
+        """The state, the offset and "unseen" of each label, then the pool, an omitted cell and an empty one."""
+        grouping, null = self.grouping, self.null_class
+        pool_offset = -math.log(self.pooled + 1) if self.pooled else LOG_UNSEEN
+        states = np.r_[grouping.of_cell, ABSENT, ABSENT if null is None else null]
+        offsets = np.r_[np.log(grouping.share[:-1]), pool_offset, 0, 0 if self.nullable else LOG_UNSEEN]
+        unseen = np.r_[np.zeros(len(self.labels), bool), True, False, not self.nullable]
+        return states.astype(np.int32), offsets, unseen
+
+    def decode(self, state: NDArray[np.int32], rng: np.random.Generator, spans: Spans | None) -> Floats:
+        grouping = self.grouping
+        if not self.tail_counts:
+            cells = np.r_[np.arange(grouping.count), NULL]
+            return np.asarray(cells[np.minimum(state, grouping.count)])
+        running = np.r_[0, self._shares(spans).cumsum()]
+        edges = running[
+            grouping.of_cell[: len(self.labels) + bool(self.pooled)].searchsorted(
+                np.arange(grouping.count + 1)
+            )
+        ]
+        chosen = state.clip(0, grouping.count - 1)
+        points = edges[chosen] + rng.uniform(1e-9, 1 - 1e-9, len(state)) * np.diff(edges)[chosen]
+        return np.where(state == chosen, running.searchsorted(points) - 1.0, NULL)
+
+    def _shares(self, spans: Spans | None) -> Floats:
+        share: Floats = self.grouping.share
+        return share if spans is None else share * within(spans, np.arange(len(share), dtype=np.float64))
+
+    def span(self, low: float, high: float) -> Spans:
+        return np.array([[low, high]])
+
+    def limit(self, spans: Spans, null: bool) -> Limit:
+        grouping = self.grouping
+        shares = np.bincount(grouping.of_cell + 1, self._shares(spans), grouping.count + 1)[1:]
+        return Limit(np.r_[shares.round(12), [float(null)] * self.nullable])
+
+    def label_probabilities(
+        self, class_probs: NDArray[Any]
+    ) -> tuple[list[Label], NDArray[Any], NDArray[Any]]:
+        """The labels, their probabilities (labels, rows), and the probability of an empty cell."""
+        labels: list[Label] = [*self.labels, POOL] if self.pooled else [*self.labels]
+        of_cell, share = self.grouping.of_cell[: len(labels)], self.grouping.share[: len(labels)]
+        null = class_probs[-1] if self.nullable else np.zeros_like(class_probs[0])
+        return labels, class_probs[of_cell] * share[:, None], null
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "labels": list(self.labels[: OWN_CLASSES + GROUPS]),
+            "label_count": len(self.labels),
+            "pooled": self.pooled,
+            "pool_share": self.pool_share,
+        }
+
+
+def _meaning(text: str, truth: bool) -> bool | int | float | None:
+    if truth and text.lower() in TRUTH:
+        return TRUTH[text.lower()]
+    number = read_number(text)
+    return int(text) if number is not None and text.lstrip("+-").isdigit() else number

@@ -1,0 +1,197 @@
+"""Numbers, on a step or real, with point masses. A cell is the number itself."""
+
+import math
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from densor.schemas.errors import InputError
+from densor.schemas.layout import NULL, Axis, Limit
+from densor.tables.columns.base import Column, Floats, Spans, is_text, parse_distinct, polars_dtype, within
+from densor.tables.columns.warp import LARGEST, Warp
+from densor.tables.spelling import TWO_READINGS, is_missing, read_number, shown
+
+FLOAT_NOISE = 1.2e-7
+"""The relative error of a value that has been through float32."""
+
+EXACT_INTEGERS = 2.0**53
+_TICKS = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+class Number(Column):
+    """Class 0 is the continuous part, the next classes are the point masses, and the last may be "empty"."""
+
+    sort: Literal["number"] = "number"
+    step: float = 0.0
+    """0 for a real number."""
+    low: float
+    high: float
+    atoms: tuple[float, ...] = ()
+    warp: Warp
+    thousands: str = ","
+    """The marks that set off thousands in text such as 1,234 or 1.234."""
+
+    @property
+    def classes(self) -> int:
+        return 1 + len(self.atoms) + self.nullable
+
+    @property
+    def null_class(self) -> int | None:
+        return 1 + len(self.atoms) if self.nullable else None
+
+    @property
+    def unseen_null(self) -> bool:
+        return not self.nullable
+
+    @property
+    def atom_values(self) -> Floats:
+        return np.array(self.atoms, dtype=np.float64)
+
+    @cached_property
+    def axis(self) -> Axis:
+        edges = [self.to_z(self.atom_values + side * self.step) for side in (-0.5, 0.5)]
+        centres = tuple(((edges[0] + edges[1]) / 2).tolist())
+        return Axis(self.warp.shift, self.warp.spread, 0.0, self.step / self.warp.scale, centres)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """What the training data's type can hold."""
+        dtype = polars_dtype(self.dtype)
+        if isinstance(dtype, pl.Decimal):
+            top = 10.0 ** min((dtype.precision or 38) - dtype.scale, 15) - 10.0**-dtype.scale
+            return -top, top
+        if isinstance(dtype, pl.Duration):
+            return -9e18 / _TICKS[dtype.time_unit], 9e18 / _TICKS[dtype.time_unit]
+        if dtype.is_integer():
+            low, high = pl.select(low=dtype.min(), high=dtype.max()).row(0)  # type: ignore[attr-defined]
+            return max(float(low), -9e18), min(float(high), 9e18)
+        return (-3.4e38, 3.4e38) if dtype == pl.Float32 else (-LARGEST, LARGEST)
+
+    def to_z(self, values: ArrayLike) -> Floats:
+        return self.warp.forward(values)
+
+    def from_z(self, z: ArrayLike) -> Floats:
+        return self.snap(self.warp.inverse(z))
+
+    def upper_edge(self, values: ArrayLike) -> Floats:
+        """The z at which each value's cell ends."""
+        return self.to_z(self.snap(np.asarray(values, np.float64)) + self.step / 2)
+
+    @cached_property
+    def _fraction(self) -> tuple[float, float]:
+        numerator, denominator = Decimal(repr(self.step)).as_integer_ratio()
+        return float(numerator), float(denominator)
+
+    def snap(self, values: Floats) -> Floats:
+        """The nearest step, as the float that prints with the step's decimals."""
+        if not self.step:
+            return values
+        numerator, denominator = self._fraction
+        inner = values.clip(-self.step * EXACT_INTEGERS, self.step * EXACT_INTEGERS)
+        return np.asarray(np.rint(inner / self.step) * numerator / denominator + (values - inner))
+
+    def parse(self, value: Any) -> float:
+        if (type(value) is float or type(value) is int) and -LARGEST <= value <= LARGEST:
+            return float(value)
+        return parse_number(value, self.thousands)
+
+    def parse_series(self, series: pl.Series) -> Floats:
+        return parse_numbers(series, self.thousands)
+
+    def to_series(self, cells: Floats) -> pl.Series:
+        dtype = polars_dtype(self.dtype)
+        if isinstance(dtype, pl.Duration):
+            cells = np.rint(cells * _TICKS[dtype.time_unit])
+        return pl.Series(self.name, cells, nan_to_null=True).cast(dtype)
+
+    @cached_property
+    def _is_integer(self) -> bool:
+        return polars_dtype(self.dtype).is_integer()
+
+    def to_values(self, cells: Floats) -> list[Any]:
+        values = cells.tolist()
+        if self._is_integer:
+            return [None if value != value else round(value) for value in values]
+        return [None if value != value else value for value in values]
+
+    def decode(self, state: NDArray[np.int32], centre: NDArray[Any], spans: Spans | None) -> Floats:
+        values = self.from_z(centre)
+        # Drawn in float32, a value can fall a hair outside the stretch that it was drawn from.
+        spans = self._everything[0] if spans is None or not len(spans) else spans
+        nearest = (spans[:-1, 1] / 2 + spans[1:, 0] / 2).searchsorted(values) if len(spans) > 1 else 0
+        values = values.clip(spans[nearest, 0], spans[nearest, 1])
+        if self.classes == 1:
+            return values
+        return np.where(state == 0, values, np.array([NULL, *self.atoms, NULL])[state])
+
+    @cached_property
+    def _everything(self) -> list[Spans]:
+        return [self.span(-math.inf, math.inf)]
+
+    def span(self, low: float, high: float) -> Spans:
+        ends = np.array([max(low, self.bounds[0]), min(high, self.bounds[1])])
+        if self.step and ends[0] <= ends[1]:
+            inward, nearest = np.array([self.step, -self.step]), self.snap(ends)
+            noise = np.minimum(abs(ends) * FLOAT_NOISE, self.step / 100)
+            ends = self.snap(nearest + inward * ((ends - nearest) * np.sign(inward) > noise))
+        return ends[None] if ends[0] <= ends[1] else np.empty((0, 2))
+
+    def limit(self, spans: Spans, null: bool) -> Limit:
+        edges = spans + np.array([-self.step, self.step]) / 2
+        edges = edges[edges[:, 0] < edges[:, 1]]
+        if len(edges) > 1:
+            apart = edges[1:, 0] - edges[:-1, 1] > self.step / 2
+            edges = np.c_[edges[np.r_[True, apart], 0], edges[np.r_[apart, True], 1]]
+        classes = np.r_[len(edges) > 0, within(spans, self.atom_values), [null] * self.nullable]
+        intervals = tuple((low, high) for low, high in self.to_z(edges).tolist())
+        return Limit(classes.astype(np.float64), intervals or ((-math.inf, math.inf),))
+
+    def describe(self) -> dict[str, Any]:
+        low, high, *atoms = self.to_values(np.array([self.low, self.high, *self.atoms]))
+        return super().describe() | {"min": low, "max": high, "step": self.step, "point_masses": atoms}
+
+
+def parse_number(value: Any, thousands: str) -> float:
+    if value is None or (isinstance(value, str) and is_missing(value)):
+        return NULL
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    number = read_number(value, thousands) if isinstance(value, str) else value
+    if isinstance(number, bool) or not isinstance(number, int | float | Decimal | np.integer | np.floating):
+        raise InputError(f"expected a number, got {shown(value)}")
+    number = number if isinstance(number, int) else float(number)
+    if not -LARGEST <= number <= LARGEST:
+        raise InputError(f"expected a finite number, got {shown(value)}")
+    return float(number)
+
+
+def parse_numbers(series: pl.Series, thousands: str) -> Floats:
+    def parse(value: Any) -> float:
+        return parse_number(value, thousands)
+
+    if series.dtype == pl.Duration:
+        return series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+    if series.dtype.is_numeric():
+        values = series.cast(pl.Float64).to_numpy()
+        if series.dtype.is_float() and np.isinf(values).any():
+            parse_distinct(series.fill_nan(None), parse, np.where(np.isinf(values), np.nan, values))
+        return values
+    return parse_distinct(series, parse, plain_numbers(series, thousands) if is_text(series) else None)
+
+
+def plain_numbers(text: pl.Series, thousands: str) -> Floats:
+    """The cells that polars can read unaided, and NaN for the others."""
+    text = text.cast(pl.String)
+    numbers = text.cast(pl.Float64, strict=False)
+    if "." in thousands or numbers.null_count() > text.null_count():
+        text = text.str.strip_chars()
+        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        for mark in thousands:
+            numbers = numbers.set(text.str.contains(TWO_READINGS.replace("[.,][", f"[{mark}][")), None)
+    values = numbers.to_numpy()
+    return np.where(np.isinf(values), np.nan, values)

@@ -1,0 +1,191 @@
+"""Decides what kind of column a series is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from densor.schemas.errors import InputError
+from densor.tables.columns.base import is_text, stored_dtype
+from densor.tables.columns.left_out import LeftOut
+from densor.tables.columns.moment import Moment
+from densor.tables.columns.number import Number, parse_numbers
+from densor.tables.inference import labels, moments, written
+from densor.tables.inference.labels import Tally
+from densor.tables.inference.numbers import fit_number
+from densor.tables.regions import AnyColumn
+
+NUMBER_KINDS = ("number", "integer", "decimal", "real")
+MOMENT_KINDS = ("date", "time", "timestamp", "dmy", "mdy")
+KINDS = ("category", "boolean", *NUMBER_KINDS, *MOMENT_KINDS, "id", "text")
+
+LONG_INTEGER = 10**14
+_ENOUGH_FOR_A_COUNTER = 20
+
+
+@dataclass
+class Reader:
+    """`asked` is the kind that `--type` gives the column, and `old` the column that it succeeds."""
+
+    series: pl.Series
+    conventions: written.Conventions
+    asked: str | None = None
+    old: AnyColumn | LeftOut | None = None
+    zone: str | None = None
+
+    def column(self) -> AnyColumn | LeftOut:
+        series = self.series
+        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+            return LeftOut(
+                name=series.name, kind="ignored", reason=f"values of type {series.dtype.base_type()}"
+            )
+        if series.dtype == pl.Null:
+            self.series = series.cast(pl.String)
+        if self.asked:
+            return self._as(self.asked, "set by --type")
+        if self.old and self.old.kind != "ignored":
+            return self._inherited(self.old.kind)
+        return self._inferred()
+
+    def _as(self, kind: str, reason: str) -> AnyColumn | LeftOut:
+        if kind == "text":
+            return LeftOut(name=self.series.name, kind="text", reason=f"free text: {reason}")
+        if kind in NUMBER_KINDS:
+            return self._number(self._numbers(), reason)
+        if kind in MOMENT_KINDS:
+            return self._moment(self._typed(), kind, reason)
+        if kind == "id":
+            return labels.identifier(self._typed(), f"an ID: {reason}")
+        tally = Tally(self._typed())
+        if kind == "category":
+            return labels.category(tally, reason, are_codes=self._are_codes(tally.series))
+        if column := labels.boolean(tally, lenient=True):
+            return column
+        raise InputError(f"column {self.series.name!r} holds more than true and false; make it a category")
+
+    def _inherited(self, kind: str) -> AnyColumn | LeftOut:
+        if kind == "boolean":
+            return labels.boolean(Tally(self._typed()), lenient=True) or self._inferred()
+        try:
+            return self._as(kind, "as in the live version")
+        except InputError as error:
+            advice = f"; the live version's kind is {kind}, which --type changes"
+            raise InputError(error.msg + advice, error.loc) from None
+
+    def _inferred(self) -> AnyColumn | LeftOut:
+        series = self._typed(strict=True)
+        if series.dtype in (pl.Date, pl.Time, pl.Datetime):
+            return self._moment(series, None, "stored as one")
+        if is_text(series):
+            return self._from_text(series)
+        if series.dtype == pl.Duration:
+            return self._number(series, "a duration, in seconds")
+        if (
+            series.dtype == pl.Boolean
+            or series.head(1000).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0]).all()
+        ):
+            tally = Tally(series)
+            if not tally.present:
+                return labels.category(tally, "always empty")
+            if column := labels.boolean(tally):
+                return column
+        if moments.is_time_number(series):
+            return self._moment(series, None, "numbers that read as times")
+        if self._are_codes(series):
+            tally = Tally(series)
+            return labels.identifier_or_text(tally) or labels.category(tally, "numeric codes", are_codes=True)
+        if _counts_rows(series):
+            return labels.identifier(series, "an ID: it numbers the rows")
+        return self._number(series, "")
+
+    def _from_text(self, series: pl.Series) -> AnyColumn | LeftOut:
+        if written.are_moments(written.probe(series)):
+            try:
+                return self._moment(series, None, "written as one")
+            except InputError as error:
+                raise _with_advice(error, series.name) if error.loc else error from None
+        tally = Tally(series)
+        reason = "always empty" if not tally.present else f"{len(tally.labels):,} distinct labels"
+        return labels.boolean(tally) or labels.identifier_or_text(tally) or labels.category(tally, reason)
+
+    def _typed(self, strict: bool = False) -> pl.Series:
+        """The series as numbers, if it is text that holds nothing else."""
+        series = self.series
+        if (
+            series.dtype != pl.String
+            or not written.are_numbers(written.probe(series))
+            or written.are_codes(series)
+        ):
+            return series
+        if isinstance(self.old, labels.Labels) and self.old.holds_text:
+            return series
+        try:
+            return self._numbers()
+        except InputError as error:
+            if strict and (not error.loc or written.has_only_slips(series)):
+                raise _with_advice(error, series.name) if error.loc else error from None
+            return series
+
+    def _thousands(self) -> str:
+        inherited = self.old.thousands if isinstance(self.old, Number) else None
+        return self.conventions.thousands(self.series, self.asked, inherited) if is_text(self.series) else ","
+
+    def _numbers(self) -> pl.Series:
+        self.thousands = self._thousands()
+        return written.as_numbers(self.series, self.thousands) if is_text(self.series) else self.series
+
+    def _are_codes(self, series: pl.Series) -> bool:
+        if not series.dtype.is_integer():
+            return False
+        return labels.is_named_as_code(series.name) or bool(
+            series.cast(pl.Float64).abs().ge(LONG_INTEGER).any()
+        )
+
+    def _number(self, series: pl.Series, reason: str) -> Number:
+        thousands = getattr(self, "thousands", ",")
+        old = self.old if isinstance(self.old, Number) and not self.asked else None
+        step = {"real": 0.0, "integer": 1.0}.get(self.asked or "", 0.0 if old and not old.step else None)
+        keeps_type = not is_text(series) and not (
+            series.dtype.is_integer() and (step == 0 or (old and old.step % 1))
+        )
+        number = fit_number(
+            parse_numbers(series, thousands),
+            step=step,
+            old_step=old.step if old else 0.0,
+            masses=self.asked != "real",
+            name=series.name,
+            dtype=stored_dtype(series.dtype) if keeps_type else ("Float64",),
+            thousands=thousands,
+        )
+        return number.model_copy(update={"reason": reason or _why(number), "thousands": _marks(number)})
+
+    def _moment(self, series: pl.Series, kind: str | None, reason: str) -> Moment:
+        if kind in ("dmy", "mdy"):
+            return moments.fit_moment(series, None, self.zone, kind == "dmy", reason)
+        day_first = self.conventions.day_first(
+            series, self.old.day_first if isinstance(self.old, Moment) else None
+        )
+        return moments.fit_moment(series, kind, self.zone, day_first, reason)
+
+
+def _counts_rows(series: pl.Series) -> bool:
+    """Distinct integers that fill most of their range do not come about by measuring."""
+    if not series.dtype.is_integer() or series.null_count() or len(series) < _ENOUGH_FOR_A_COUNTER:
+        return False
+    values = series.cast(pl.Int64).to_numpy()
+    return bool(np.ptp(values) < 2 * len(values) and (np.diff(np.sort(values)) > 0).all())
+
+
+def _why(number: Number) -> str:
+    step = f"multiples of {number.step:g}" if number.step else "no common step"
+    count = len(number.atoms)
+    return step + (f", {count} point mass{'es' * (count > 1)}" if count else "")
+
+
+def _marks(number: Number) -> str:
+    """In a column with three decimals, a mark before three digits is a decimal mark in any file."""
+    return "" if not number.step or round(number.step * 100, 9) % 1 else number.thousands
+
+
+def _with_advice(error: InputError, name: str) -> InputError:
+    return InputError(f"{error.msg}; correct it, or pass --type {name}=category", error.loc)

@@ -1,0 +1,229 @@
+"""A model's columns: the one place that maps raw values to cells, and cells to what a density takes."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+from densor.schemas.conditions import Condition, Rule
+from densor.schemas.errors import InputError, Location
+from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
+from densor.tables import regions, rules
+from densor.tables.columns.base import Stored
+from densor.tables.columns.left_out import LeftOut
+from densor.tables.columns.number import Number
+from densor.tables.frames import from_numpy
+from densor.tables.regions import AnyColumn, Region
+from densor.tables.spelling import shown
+from densor.tables.succession import refusals
+from densor.tables.variables import Variables
+
+FEW_ROWS = 48
+"""Up to this many, going value by value beats a handful of polars calls for each column."""
+
+
+class Table(Stored):
+    """It holds no training row, ID or free text: only labels and point masses that several rows share."""
+
+    columns: tuple[Annotated[AnyColumn, Field(discriminator="sort")], ...]
+    left_out: tuple[LeftOut, ...] = ()
+    header: tuple[str, ...] = ()
+    """The names of both, in the training data's order."""
+    orders: tuple[tuple[int, int], ...] = ()
+    """Pairs of columns with left <= right in every training row."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def _variables(self) -> Variables:
+        return Variables(self.columns)
+
+    @property
+    def layout(self) -> Layout:
+        return self._variables.layout
+
+    def variables_of(self, column: int) -> tuple[int, ...]:
+        return self._variables.of_column[column]
+
+    def index(self, name: str, loc: Location = ()) -> int:
+        if name in self._places:
+            return self._places[name]
+        if reason := next((column.reason for column in self.left_out if column.name == name), None):
+            raise InputError(f"column {name!r} is not modelled ({reason})", loc, "unknown_column")
+        raise unknown_column(name, [*self.names, *(column.name for column in self.left_out)], loc)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [column.describe() for column in self.columns]
+
+    def refusals(self, successor: "Table") -> list[str]:
+        """Why `successor` would reject records that this table accepts."""
+        return refusals([*self.columns, *self.left_out], [*successor.columns, *successor.left_out])
+
+    def spread(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Conditions by column. A table whose records nest several columns under one key unpacks them here."""
+        return given
+
+    @cached_property
+    def _parsers(self) -> dict[str, tuple[int, Callable[[Any], float]]]:
+        """Values of left-out columns land in a spare place after the last column."""
+        ignored = {column.name: (len(self.columns), lambda _: OMITTED) for column in self.left_out}
+        return ignored | {column.name: (index, column.parse) for index, column in enumerate(self.columns)}
+
+    def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
+        parsers, blank = self._parsers, [OMITTED] * (len(self.columns) + 1)
+        rows: list[list[float]] = []
+        try:
+            for record in records:
+                row = blank.copy()
+                for name, value in record.items():
+                    index, parse = parsers[name]
+                    row[index] = parse(value)
+                rows.append(row)
+        except KeyError:
+            self.index(name, ("records", len(rows), name))
+            raise
+        except InputError as error:
+            raise InputError(error.msg, ("records", len(rows), name), error.type) from None
+        return np.ascontiguousarray(np.array(rows).reshape(-1, len(blank)).T[:-1])
+
+    def parse_frame(self, frame: pl.DataFrame) -> Cells:
+        """A column that the frame lacks is omitted."""
+        names = frame.columns
+        for name in names:
+            if name not in self._parsers:
+                self.index(name, ("records", 0, name))
+        if 0 < frame.height <= FEW_ROWS:
+            rows = [
+                {n: v if v == v else None for n, v in zip(names, row, strict=True)} for row in frame.rows()
+            ]
+            try:
+                return self.parse_records(rows)
+            except InputError:
+                pass  # A whole column can settle what one value cannot, such as day or month first.
+        cells = np.empty((len(self.columns), frame.height))
+        present = dict(zip(names, frame.get_columns(), strict=True))
+        for row, column in zip(cells, self.columns, strict=True):
+            row[:] = _parse_series(column, present[column.name]) if column.name in present else OMITTED
+        return cells
+
+    @cached_property
+    def _is_matrix(self) -> bool:
+        is_numbers = all(isinstance(column, Number) for column in self.columns) and not self.left_out
+        return is_numbers and self.names == [f"x{index}" for index in range(len(self.names))]
+
+    def parse_array(self, array: NDArray[Any]) -> Cells:
+        """Columns x0, x1, ..., or the training data's columns in their order. NaN is an empty cell."""
+        fits = array.ndim == 2 and array.shape[1] == len(self.header or self.names)
+        if fits and self._is_matrix and array.dtype.kind in "fiu" and not np.isinf(array).any():
+            return np.array(array.T, np.float64, order="C")
+        frame = from_numpy(array)
+        if fits and not any(name in self._parsers for name in frame.columns):
+            frame.columns = list(self.header or self.names)
+        return self.parse_frame(frame)
+
+    def parse_value(self, column: int, value: Any, loc: Location = ()) -> float:
+        with _located(loc):
+            return self.columns[column].parse(value)
+
+    def encode(self, cells: Cells) -> Encoded:
+        return self._variables.encode(cells)
+
+    def decode(
+        self,
+        state: NDArray[np.int32],
+        centre: NDArray[Any],
+        rng: np.random.Generator,
+        regions: Mapping[int, Region],
+        fixed: Mapping[int, float],
+    ) -> Cells:
+        """Drawn variables as cells that lie within `regions`, with the `fixed` columns filled in."""
+        return self._variables.decode(state, centre, rng, regions, fixed)
+
+    @cached_property
+    def _outputs(self) -> list[int | LeftOut]:
+        outputs: dict[str, int | LeftOut] = {c.name: c for c in self.left_out if c.kind == "id"}
+        outputs |= self._places
+        return [outputs[name] for name in self.header or self.names if name in outputs]
+
+    def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
+        """Rows in the training data's types and order, with fresh IDs."""
+        return pl.DataFrame(
+            [
+                self.columns[at].to_series(cells[at])
+                if isinstance(at, int)
+                else at.fresh_ids(cells.shape[1], first_row, rng)
+                for at in self._outputs
+            ]
+        )
+
+    def to_records(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> list[dict[str, Any]]:
+        """The same rows as `to_frame`, ready for JSON."""
+        values = {}
+        for at in self._outputs:
+            if isinstance(at, int):
+                values[self.names[at]] = self.columns[at].to_values(cells[at])
+            else:
+                values[at.name] = at.fresh_ids(cells.shape[1], first_row, rng).to_list()
+        return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+
+    def to_value(self, column: int, cell: float) -> Any:
+        return None if cell == OMITTED else self.columns[column].to_values(np.array([cell], np.float64))[0]
+
+    def region(self, column: int, condition: Condition, loc: Location = ()) -> Region:
+        with _located(loc):
+            spans, null = regions.allowed_by(self.columns[column], condition)
+        return Region(self.columns[column], self.variables_of(column), spans, null)
+
+    @cached_property
+    def _trained_regions(self) -> dict[int, Region]:
+        return {
+            index: Region(column, self.variables_of(index), spans, null=True)
+            for index, column in enumerate(self.columns)
+            if (spans := regions.trained(column)) is not None
+        }
+
+    def trained_regions(self) -> dict[int, Region]:
+        return dict(self._trained_regions)
+
+    def rule_values(self, rule: Rule, loc: Location = ()) -> rules.Holds:
+        for side, value in ("left", rule.left), ("right", rule.right):
+            for name in rules.weights_of(value):
+                self.index(name, (*loc, side))
+        with _located(loc):
+            return rules.compile_rule(rule, self.columns, self._places)
+
+
+def unknown_column(name: str, names: Collection[str], loc: Location = ()) -> InputError:
+    folded = {known.casefold(): known for known in names}
+    nearest = difflib.get_close_matches(str(name)[:200].casefold(), folded, n=1, cutoff=0.0)
+    advice = f"; did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"no column named {shown(name)}{advice}", loc, "unknown_column")
+
+
+def _parse_series(column: AnyColumn, series: pl.Series) -> NDArray[np.float64]:
+    if series.null_count() == len(series):
+        return np.full(len(series), np.nan)
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+        row = int(series.is_not_null().arg_true()[0])
+        raise InputError(f"expected a single value, got {series.dtype}", ("records", row, column.name))
+    return column.parse_series(series)
+
+
+@contextmanager
+def _located(loc: Location) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.msg, loc, error.type) from None
