@@ -1,1 +1,62 @@
-"""Learn the distribution of a table, then score, condition and sample."""
+"""Learn the distribution of a table, then score, condition and sample.
+
+model = densor.fit(frame)
+model.score(frame)
+
+Each name is imported on first use, so the client and `densor --help` never load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from densor.schemas.errors import (
+    DensorError,
+    InputError,
+    NotFoundError,
+    RegistryError,
+    TooLargeError,
+)
+
+if TYPE_CHECKING:
+    from densor.api import fit, load, save
+    from densor.client.connection import ServerError
+    from densor.client.remote import Client, RemoteModel
+    from densor.estimator import OutlierDetector
+    from densor.model import Model
+
+__all__ = [
+    "Client",
+    "DensorError",
+    "InputError",
+    "Model",
+    "NotFoundError",
+    "OutlierDetector",
+    "RegistryError",
+    "RemoteModel",
+    "ServerError",
+    "TooLargeError",
+    "fit",
+    "load",
+    "save",
+]
+
+_MODULES = {
+    "fit": "api",
+    "load": "api",
+    "save": "api",
+    "ServerError": "client.connection",
+    "Client": "client.remote",
+    "RemoteModel": "client.remote",
+    "OutlierDetector": "estimator",
+    "Model": "model",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'densor' has no attribute {name!r}")
+        return getattr(import_module(f"densor.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

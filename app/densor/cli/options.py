@@ -22,8 +22,9 @@ RegistryOption = Annotated[
     Path, Option("--registry", envvar="DENSOR_REGISTRY", metavar="DIR", help="The folder of models.")
 ]
 DeviceOption = Annotated[
-    Device, Option("--device", envvar="DENSOR_DEVICE", help="`auto` takes a GPU if there is one.")
+    Device, Option("--device", envvar="DENSOR_DEVICE", help="auto takes a GPU if there is one.")
 ]
+PortOption = Annotated[int | None, Option("--port", help="The port to listen on.  [default: 8000]")]
 
 
 def only_given(**options: Any) -> dict[str, Any]:

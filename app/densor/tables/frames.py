@@ -43,15 +43,23 @@ def to_polars(data: Any) -> pl.DataFrame:
         return _from_pandas(data if data.ndim == 2 else data.to_frame())
     if kind_of(data) == "arrow" or isinstance(data, pl.Series):
         return pl.DataFrame(data)
+    if (records := as_records(data)) is not None:
+        names = dict.fromkeys(name for record in records for name in record)
+        return pl.DataFrame([_from_objects(name, [record.get(name) for record in records]) for name in names])
     if isinstance(data, Mapping):
-        is_record = any(np.ndim(value) == 0 for value in data.values())
-        return to_polars([data]) if is_record else pl.DataFrame(data, strict=False)
-    if isinstance(data, Sequence) and all(isinstance(record, Mapping) for record in data):
-        names = dict.fromkeys(name for record in data for name in record)
-        return pl.DataFrame([_from_objects(name, [record.get(name) for record in data]) for name in names])
+        return pl.DataFrame(data, strict=False)
     raise InputError(
         f"expected a data frame, an Arrow table, a NumPy array, records or a path, got {type(data).__name__}"
     )
+
+
+def as_records(data: Any) -> list[dict[str, Any]] | None:
+    """A record or a list of them, as a list; None for other data. Unlike rows, records can omit a key."""
+    if isinstance(data, dict) and any(np.ndim(value) == 0 for value in data.values()):
+        return [data]
+    if isinstance(data, list | tuple) and all(isinstance(record, dict) for record in data):
+        return list(data)
+    return None
 
 
 def from_numpy(array: NDArray[Any]) -> pl.DataFrame:

@@ -1,0 +1,72 @@
+"""`densor.fit`, `densor.load` and `densor.save`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+from densor.model import Model
+from densor.registry.store import Registry
+from densor.schemas.choices import Device, Family
+from densor.schemas.options import TrainOptions
+from densor.schemas.validation import checked
+from densor.tables.frames import to_polars
+from densor.training import fit as training
+from densor.training.inheritance import inheritable, layered
+from densor.training.recipes import load_recipe
+
+StrPath = str | os.PathLike[str]
+
+
+class FitOptions(TypedDict, total=False):
+    """The options of `densor train`. `recipe` is a TOML file, or its tables as a dict."""
+
+    family: Family
+    seed: int
+    max_time: float | None
+    ignore: Sequence[str]
+    types: Mapping[str, str]
+    normal: Mapping[str, object]
+    timezone: str | None
+    device: Device
+    recipe: StrPath | Mapping[str, Any]
+
+
+def fit(
+    data: Any, *, valid: Any = None, inherit: Model | None = None, **options: Unpack[FitOptions]
+) -> Model:
+    """Learns a table: a pandas, polars or Arrow frame, a NumPy array, or a file's path.
+
+    `valid` holds rows to validate on, in place of a share of `data`. `inherit` is a model whose column kinds
+    and options carry over, as when `densor train` retrains a name.
+    """
+    frame, chosen = to_polars(data), _train_options(**options)
+    if inherit is None:
+        return training.fit(frame, chosen, valid)
+    chosen = layered(inheritable(inherit.card.options, frame.columns), chosen)
+    return training.fit(frame, chosen, valid, inherit.table)
+
+
+def _train_options(**options: Any) -> TrainOptions:
+    if "normal" in options:
+        options["normal"] = {name: str(value) for name, value in options["normal"].items()}
+    is_file = isinstance(options.get("recipe"), str | os.PathLike)
+    recipe = load_recipe(options.pop("recipe")) if is_file else TrainOptions()
+    return layered(recipe, checked(TrainOptions, **options))
+
+
+def load(model: str, registry: StrPath = "models", device: Device = "auto") -> Model:
+    """Opens `name`, `name@3` or `name@alias`."""
+    return Registry(registry).load(model, device)
+
+
+def save(model: Model, name: str, registry: StrPath = "models", promote: bool = False) -> str:
+    """Stores the next version of `name` and returns it, as `name@3`.
+
+    A first version goes live. A later one does with `promote`, unless it would reject records that the live
+    one accepts: it is then stored all the same, and a `RegistryError` says why it is not live.
+    """
+    store = Registry(registry)
+    version = str(store.register(name, model))
+    if promote:
+        store.promote(version)
+    return version

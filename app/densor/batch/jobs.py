@@ -1,0 +1,102 @@
+"""What there is to do: score a file or draw a sample. A job can run whole, or as independent tasks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+
+import polars as pl
+
+from densor.model import Model
+from densor.queries.sample import Part, split
+from densor.schemas.conditions import Conditions
+from densor.schemas.errors import InputError
+from densor.tables.files.parquet import Piece
+from densor.tables.frames import counting_from
+from densor.tables.reading import estimate_rows, parquet_pieces, read_batches, read_piece
+
+Batches = Iterable[pl.DataFrame]
+Task = Callable[[Model], Batches]
+
+_BATCH_CELLS = 1 << 20
+_PARTS_PER_TASK = 32
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Every row of a file, in order, with its scores added."""
+
+    data: Path
+    alpha: float = 0.01
+    explain: bool = False
+    keep: tuple[str, ...] = ()
+    """Columns that go to the output without the model seeing them."""
+    prefix: str = ""
+
+    def whole(self, model: Model) -> Batches:
+        return self._add_scores(model, read_batches(self.data, _batch_rows(model)), 0)
+
+    def tasks(self) -> list[Task]:
+        pieces = parquet_pieces(self.data.absolute())
+        first_rows = accumulate((piece.rows for piece in pieces[:-1]), initial=0)
+        return [partial(self._piece, *placed) for placed in zip(pieces, first_rows, strict=True)]
+
+    def estimate_rows(self) -> int | None:
+        return estimate_rows(self.data)
+
+    def count(self, batch: pl.DataFrame) -> Counter[str]:
+        return Counter(rows=batch.height, anomalies=int(batch[f"{self.prefix}anomaly"].sum()))
+
+    def _piece(self, piece: Piece, first_row: int, model: Model) -> Batches:
+        return self._add_scores(model, read_piece(piece, _batch_rows(model)), first_row)
+
+    def _add_scores(self, model: Model, batches: Batches, first_row: int) -> Iterator[pl.DataFrame]:
+        added = ["log_prob", "p_value", "risk", "anomaly", *(["unseen", "reasons"] if self.explain else [])]
+        for batch in batches:
+            self._check_names(batch.columns, added)
+            with counting_from(first_row):
+                scores = model.score(batch.drop(self.keep), alpha=self.alpha, explain=self.explain)
+            yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix)))
+            first_row += batch.height
+
+    def _check_names(self, columns: Sequence[str], added: Sequence[str]) -> None:
+        if absent := [name for name in self.keep if name not in columns]:
+            raise InputError(f"--keep names {absent[0]!r}, which is not a column of {self.data}")
+        if taken := [self.prefix + name for name in added if self.prefix + name in columns]:
+            raise InputError(f"{self.data} already has a column {taken[0]!r}; pass --prefix, such as densor_")
+
+
+def _batch_rows(model: Model) -> int:
+    """Fewer rows for a wide table, so that memory stays the same."""
+    return min(65_536, max(256, _BATCH_CELLS // len(model.table.names)))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """`n` drawn records. The seed fixes them, however the work is shared out."""
+
+    n: int
+    seed: int
+    conditions: Conditions
+
+    def whole(self, model: Model) -> Batches:
+        return self._draw(split(self.n, self.seed), model)
+
+    def tasks(self) -> list[Task]:
+        parts = split(self.n, self.seed)
+        starts = range(0, len(parts), _PARTS_PER_TASK)
+        return [partial(self._draw, parts[start : start + _PARTS_PER_TASK]) for start in starts]
+
+    def estimate_rows(self) -> int:
+        return self.n
+
+    def count(self, batch: pl.DataFrame) -> Counter[str]:
+        return Counter(rows=batch.height)
+
+    def _draw(self, parts: Sequence[Part], model: Model) -> Batches:
+        return model.sample_parts(self.conditions, parts)
+
+
+Job = Scoring | Sampling

@@ -1,0 +1,132 @@
+"""`densor score` and `densor sample`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from densor.cli.options import (
+    DEFAULT_REGISTRY,
+    DataArgument,
+    DeviceOption,
+    ModelArgument,
+    OutputOption,
+    RegistryOption,
+)
+from densor.schemas.choices import Device
+from densor.schemas.errors import DensorError
+
+if TYPE_CHECKING:
+    from densor.batch.jobs import Job
+    from densor.registry.version import Stored
+
+SchedulerOption = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster. OUT is then a folder of Parquet.")
+]
+
+
+def score(
+    model: ModelArgument,
+    data: DataArgument,
+    output: OutputOption,
+    alpha: Annotated[float, Option(help="A p-value up to this is an anomaly.")] = 0.01,
+    explain: Annotated[bool, Option("--explain", help="Also add the columns unseen and reasons.")] = False,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Pass on a column that the model does not know.")
+    ] = None,
+    prefix: Annotated[str, Option(help="Put this before the names of the new columns.")] = "",
+    scheduler: SchedulerOption = None,
+    device: DeviceOption = "auto",
+    registry: RegistryOption = DEFAULT_REGISTRY,
+) -> None:
+    """Write a file's rows with log_prob, p_value, risk and anomaly added."""
+    from densor.cli.output import say
+    from densor.registry.store import Registry
+    from densor.schemas.api import ScoreOptions
+    from densor.schemas.validation import checked
+    from densor.tables.reading import read_batches
+
+    checked(ScoreOptions, alpha=alpha)
+    stored = Registry(registry).resolve(model)
+    columns = next(read_batches(data, 1)).columns
+
+    from densor.batch.jobs import Scoring
+
+    job = Scoring(data, alpha, explain, tuple(keep or ()), prefix)
+    counts = _run(job, stored, device, output, scheduler)
+    if absent := [name for name in stored.table().names if name not in columns]:
+        say(f"Not in the file, so treated as unobserved: {', '.join(absent)}.")
+    share = counts["anomalies"] / max(1, counts["rows"])
+    say(
+        f"Scored {counts['rows']:,} rows with {stored} into {output}. "
+        f"Anomalies at alpha {alpha:g}: {counts['anomalies']:,} ({share:.2%})."
+    )
+
+
+def sample(
+    model: ModelArgument,
+    n: Annotated[int, Option("-n", min=1, metavar="N", help="How many records.")],
+    output: OutputOption,
+    seed: Annotated[int | None, Option(help="The same seed gives the same records.")] = None,
+    given: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=VALUE",
+            help="A value, a range as LOW..HIGH, or nothing for an empty cell. Repeat a column for a set.",
+        ),
+    ] = None,
+    rule: Annotated[
+        list[str] | None, Option(metavar="'A <= B'", help="A comparison that every record must pass.")
+    ] = None,
+    conditions: Annotated[
+        Path | None, Option(metavar="FILE.json", help="given, rules and restrict, as /sample takes them.")
+    ] = None,
+    unrestricted: Annotated[
+        bool, Option("--no-restrict", help="Allow values outside the ranges and orders seen in training.")
+    ] = False,
+    scheduler: SchedulerOption = None,
+    device: DeviceOption = "auto",
+    registry: RegistryOption = DEFAULT_REGISTRY,
+) -> None:
+    """Write synthetic records."""
+    from densor.cli.conditions import parse_conditions
+    from densor.cli.output import say
+    from densor.registry.store import Registry
+    from densor.schemas.api import SampleRequest
+    from densor.schemas.validation import checked
+
+    checked(SampleRequest, seed=seed)
+    stored = Registry(registry).resolve(model)
+    wanted = parse_conditions(stored.table(), given or [], rule or [], conditions, unrestricted)
+
+    from densor.batch.jobs import Sampling
+    from densor.queries.sample import new_seed
+
+    job = Sampling(n, new_seed() if seed is None else seed, wanted)
+    _run(job, stored, device, output, scheduler)
+    say(f"Drew {n:,} records from {stored} into {output} with --seed {job.seed}.")
+
+
+def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: str | None) -> Counter[str]:
+    from importlib.util import find_spec
+
+    from densor.batch.local import write_counted
+    from densor.cli.output import errors, progress_bar
+
+    counts: Counter[str] = Counter()
+    with progress_bar(str(stored), job.estimate_rows() if errors.is_terminal else None) as update:
+
+        def report(done: Counter[str]) -> None:
+            counts.update(done)
+            update(completed=counts["rows"], note=f"{counts['rows']:,} rows")
+
+        if scheduler is None:
+            write_counted(job, job.whole(stored.load(device)), output, report)
+        elif find_spec("distributed"):
+            from densor.batch import cluster
+
+            cluster.run(job, stored, device, output, scheduler, report)
+        else:
+            raise DensorError("--scheduler needs Dask: install Densor with its `dask` extra")
+    return counts

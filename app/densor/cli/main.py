@@ -1,0 +1,44 @@
+"""The `densor` command.
+
+Commands import what they need when they run, so that `--help` answers at once.
+"""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from typer import Typer
+
+from densor.cli import batch, demo, evaluate, models, serve, train
+from densor.schemas.errors import DensorError
+
+app = Typer(
+    help="Learn the distribution of a table; serve anomaly scores, conditionals and synthetic records.",
+    no_args_is_help=True,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    rich_markup_mode=None,
+    # Rich's tracebacks can show local variables, which hold records.
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, train.train, serve.serve, batch.score, batch.sample, evaluate.evaluate):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def main() -> None:
+    # As an exception, SIGTERM lets unfinished output be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    run(sys.argv[1:])
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Ends in SystemExit. Whatever the user can put right is one line on standard error."""
+    try:
+        app(arguments, prog_name="densor")
+    except (DensorError, OSError) as error:
+        from densor.cli.output import complain
+
+        has_file = isinstance(error, OSError) and error.filename
+        complain(f"{error.filename}: {error.strerror}" if has_file else str(error))
+        sys.exit(1)

@@ -1,0 +1,110 @@
+"""Models and registries, in short form for a terminal."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from densor.cli.output import say, show_table
+from densor.registry.store import Listing, Registry, Stored
+from densor.schemas.card import Card
+from densor.schemas.errors import RegistryError
+from densor.schemas.options import TrainOptions
+
+if TYPE_CHECKING:
+    from densor.tables.table import Table
+
+MOST_COLUMNS = 200
+MOST_LABELS = 3
+
+
+def show_columns(table: "Table") -> None:
+    columns = table.describe()
+    say()
+    show_table(
+        ("column", "kind", "values", "why"),
+        ((c["name"], c["kind"], ", ".join(_values(c)), c["reason"]) for c in columns[:MOST_COLUMNS]),
+    )
+    if len(columns) > MOST_COLUMNS:
+        say(f"and {len(columns) - MOST_COLUMNS:,} more columns")
+    for column in table.left_out:
+        say(f"Left out {column.name}: {column.reason}", "yellow")
+    say()
+
+
+def _values(column: Mapping[str, Any]) -> Iterator[str]:
+    if count := column.get("label_count"):
+        yield " | ".join(map(str, column["labels"])) if count <= MOST_LABELS else f"{count:,} values"
+    if column.get("pooled"):
+        yield f"{column['pooled']:,} rare ones pooled ({column['pool_share']:.1%} of rows)"
+    if column.get("min") is not None:
+        yield f"{_short(column['min'])} to {_short(column['max'])}"
+    if masses := column.get("point_masses"):
+        yield "often " + " | ".join(map(_short, masses[:MOST_LABELS]))
+    if column.get("nullable"):
+        yield "some empty"
+
+
+def _short(value: object) -> str:
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def show_results(card: Card) -> None:
+    metrics = card.metrics
+    took = f" in {metrics['train_seconds']:.1f} s" if "train_seconds" in metrics else ""
+    say(f"Trained {card.family} ({metrics['parameters']:,.0f} parameters) on {card.rows:,} rows{took}.")
+    say(f"Held-out log-likelihood: {metrics['log_likelihood']:.3f} nats per row", "bold")
+    if "bits_per_dimension" in metrics:
+        say(f"Bits per dimension: {metrics['bits_per_dimension']:.3f}")
+    if "nearer_training" in metrics:
+        say(
+            f"Copying test: {metrics['nearer_training']:.0%} of synthetic rows lie nearer training rows "
+            "than held-out ones (50% means no copying)"
+        )
+
+
+def show_version(stored: Stored) -> None:
+    card = stored.card()
+    say(f"{stored}{' (live)' if stored.live else ''}, created {_created(stored)} UTC", "bold")
+    say(f"Options: {as_flags(card.options)}")
+    show_columns(stored.table())
+    show_results(card)
+
+
+def show_registry(registry: Registry) -> None:
+    rows = [_row(registry, listing, version) for listing in registry.list() for version in listing.versions]
+    if rows:
+        show_table(("version", "aliases", "family", "rows", "log-likelihood", "created (UTC)"), rows)
+    else:
+        say(f"No models in {registry.root}. Train one with: densor train DATA --name NAME")
+
+
+def _row(registry: Registry, listing: Listing, version: int) -> tuple[str, ...]:
+    aliases = ", ".join(alias for alias, target in listing.aliases.items() if target == version)
+    try:
+        stored = registry.open(listing, version)
+        card = stored.card()
+    except RegistryError:
+        return f"{listing.name}@{version}", aliases, "unreadable"
+    likelihood = f"{card.metrics['log_likelihood']:.3f}"
+    return str(stored), aliases, card.family, f"{card.rows:,}", likelihood, _created(stored)
+
+
+def _created(stored: Stored) -> str:
+    return f"{stored.manifest.created:%Y-%m-%d %H:%M}"
+
+
+def as_flags(options: TrainOptions) -> str:
+    """The options as `densor train` takes them."""
+    pairs = {
+        "--family": [options.family],
+        "--seed": [str(options.seed)] if options.seed else [],
+        "--max-time": [f"{options.max_time:g}"] if options.max_time else [],
+        "--ignore": list(options.ignore),
+        "--type": [f"{name}={kind}" for name, kind in options.types.items()],
+        "--normal": [f"{name}={value}" for name, value in options.normal.items()],
+        "--timezone": [options.timezone] if options.timezone else [],
+    }
+    flags = shlex.join(word for flag, values in pairs.items() for value in values for word in (flag, value))
+    recipe = options.recipe.model_dump(exclude_unset=True)
+    settings = [f"{name} = {value}" for table in recipe.values() for name, value in table.items()]
+    return f"{flags}, and a recipe with {', '.join(settings)}" if settings else flags

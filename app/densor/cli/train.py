@@ -1,0 +1,120 @@
+"""`densor train`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from densor.cli.options import (
+    DEFAULT_REGISTRY,
+    DataArgument,
+    DeviceOption,
+    RegistryOption,
+    only_given,
+    split_pair,
+)
+from densor.schemas.choices import Family
+from densor.schemas.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from densor.model import Model
+    from densor.registry.store import Registry, Stored
+    from densor.schemas.options import TrainOptions
+    from densor.training.fit import Progress
+
+
+def train(
+    data: DataArgument,
+    name: Annotated[str, Option("--name", metavar="NAME", help="The name to register the model under.")],
+    family: Annotated[Family | None, Option(help="[default: made]")] = None,
+    valid: Annotated[
+        Path | None, Option(metavar="FILE", help="Validate on these rows, not on a share of DATA.")
+    ] = None,
+    recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Options and network sizes.")] = None,
+    seed: Annotated[int | None, Option(help="[default: 0]")] = None,
+    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Finish the fit in this time.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")] = None,
+    types: Annotated[
+        list[str] | None, Option("--type", metavar="COLUMN=KIND", help="Set a column's kind; '*' means all.")
+    ] = None,
+    normal: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
+    ] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")] = None,
+    promote: Annotated[bool, Option("--promote", help="Make the new version live.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Inherit nothing from the live version.")] = False,
+    device: DeviceOption = "auto",
+    registry: RegistryOption = DEFAULT_REGISTRY,
+) -> None:
+    """Learn a table and register the model.
+
+    Training a name again inherits its live version's column kinds and options.
+    """
+    from densor.cli.output import say
+    from densor.cli.summaries import as_flags, show_columns, show_results
+    from densor.registry.store import Registry, check_name
+    from densor.schemas.options import TrainOptions
+    from densor.schemas.validation import checked
+    from densor.tables.reading import read_table
+    from densor.training.inheritance import inheritable, layered
+    from densor.training.recipes import load_recipe
+
+    check_name(name)
+    store, frame = Registry(registry), read_table(data)
+    given = only_given(
+        family=family,
+        seed=seed,
+        max_time=max_time,
+        ignore=ignore,
+        types=_pairs(types, "--type", frame.columns),
+        normal=_pairs(normal, "--normal", frame.columns),
+        timezone=timezone,
+        device=None if device == "auto" else device,
+    )
+    options = layered(load_recipe(recipe) if recipe else TrainOptions(), checked(TrainOptions, **given))
+    say(f"Read {frame.height:,} rows from {data}.")
+    if live := None if fresh else _live_version(store, name):
+        options = layered(inheritable(live.card().options, frame.columns), options)
+        say(f"Inheriting column kinds and options from {live}; --fresh would not. Using {as_flags(options)}")
+
+    inherit = live.table() if live else None
+    model = fit_with_progress(frame, options, valid=valid, inherit=inherit, on_table=show_columns)
+    show_results(model.card)
+    _register(store, name, model, promote)
+
+
+def _pairs(texts: Sequence[str] | None, option: str, columns: Collection[str]) -> dict[str, str] | None:
+    return dict(split_pair(text, option, columns) for text in texts) if texts else None
+
+
+def _live_version(store: "Registry", name: str) -> "Stored | None":
+    try:
+        return store.resolve(name)
+    except NotFoundError:
+        return None
+
+
+def fit_with_progress(data: Any, options: "TrainOptions", **arguments: Any) -> "Model":
+    from densor.cli.output import progress_bar
+    from densor.training.fit import fit
+
+    with progress_bar("Training", 1) as update:
+
+        def on_progress(progress: "Progress") -> None:
+            update(completed=progress.fraction, note=f"held-out log-likelihood {progress.valid_log_prob:.3f}")
+
+        return fit(data, options, on_progress=on_progress, **arguments)
+
+
+def _register(store: "Registry", name: str, model: "Model", promote: bool) -> None:
+    from densor.cli.output import say
+
+    stored = store.register(name, model)
+    say(f"Registered {stored} in {store.root}.")
+    if promote:
+        stored = store.promote(str(stored))
+    if stored.live:
+        say(f"{stored} is live.")
+    else:
+        say(f"{store.resolve(name)} is still live. To switch: densor models promote {stored}")
