@@ -44,7 +44,7 @@ function labelRow([label, share], isOwn) {
 }
 
 function numberChart(distribution, value, column) {
-  const quantiles = LEVELS.map((level) => distribution.quantiles?.[level] ?? null);
+  const quantiles = LEVELS.map((level) => distribution.quantiles[level]);
   if (quantiles.includes(null)) return [quiet("This column is always empty.")];
   const scale = scaleOf(column, quantiles[0]);
   const x = scale.place(value ?? NaN);

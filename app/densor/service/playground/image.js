@@ -7,7 +7,7 @@ const UNOBSERVED = [190, 222, 225];
 export const isImageModel = (model) => Array.isArray(model.example.image);
 
 export function picture(image, model) {
-  const [low, high] = pixelRange(model);
+  const { min: low, max: high } = model.columns[0];
   const shade = (value) => (255 * (value - low)) / (high - low || 1);
   const colours = image.flat().flatMap((pixel) => {
     const channels = [pixel].flat();
@@ -19,10 +19,6 @@ export function picture(image, model) {
   canvas.className = "picture";
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(colours), width, height), 0, 0);
   return canvas;
-}
-
-function pixelRange(model) {
-  return model.columns[0].range;
 }
 
 export function imageEditor(model, onEdit) {

@@ -3,7 +3,6 @@
 import { el, options } from "./dom.js";
 
 const MENU_LABELS = 60;
-const SUGGESTED_LABELS = 1000;
 
 let lists = 0;
 
@@ -30,7 +29,7 @@ function textBox(column, properties) {
   const control = el("input", { autocomplete: "off", spellcheck: false, ...properties });
   const nodes = [control];
   if (column.labels) {
-    const suggestions = column.labels.slice(0, SUGGESTED_LABELS).map((label) => new Option(label));
+    const suggestions = column.labels.map((label) => new Option(label));
     nodes.push(el("datalist", { id: `labels-${(lists += 1)}` }, suggestions));
     control.setAttribute("list", nodes[1].id);
   }

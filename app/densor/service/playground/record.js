@@ -40,6 +40,4 @@ function field(column, id, onEdit) {
   return { name: column.name, node, read: () => (empty.checked ? null : input.read()), write };
 }
 
-function hint({ kind, sort, range }) {
-  return sort === "number" && range ? range.map(cell).join(" to ") : kind;
-}
+const hint = ({ kind, min, max }) => (typeof min === "number" ? `${cell(min)} to ${cell(max)}` : kind);

@@ -1,4 +1,4 @@
-"""The likelihood to beat: every variable on its own, with class frequencies and a histogram for its number."""
+"""The likelihood to beat: every variable on its own, as class frequencies and a histogram."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -19,7 +19,7 @@ from densor.training.evaluation.baseline import independent_log_prob
 from densor.training.evaluation.classifier import separation_auc
 from densor.training.evaluation.detection import Calibration, Detection, calibration, detection
 from densor.training.evaluation.fidelity import ColumnFit, PairFit, column_fit, pair_fits
-from densor.training.evaluation.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
+from densor.training.evaluation.labelling import ANOMALY, UNKNOWN, Labelling
 from densor.training.evaluation.scan import Scan, scan
 
 MIN_ROWS = 20
@@ -70,7 +70,7 @@ def evaluate(
     anomalous: str | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Measures a model on rows it was not trained on. `anomalous` is the value of `label` that marks an anomaly."""
+    """Measures a model on rows it has not seen. `anomalous` is the `label` value that marks an anomaly."""
     table, rng, batches = model.table, np.random.default_rng(seed), iter(batches)
     first = next(batches)
     labelling = Labelling.choose(label, anomalous, model.card.options.normal, first.columns)
@@ -84,9 +84,9 @@ def evaluate(
         compared_rows=real.shape[1],
         absent=[name for name, cells in zip(table.names, real, strict=True) if OMITTED in cells],
         labelling=labelling,
-        log_likelihood=float(model.score_cells(real).log_prob.mean()),
+        log_likelihood=float(model.likelihood.log_prob(real).mean()),
         independent_log_likelihood=float(independent_log_prob(table.encode(real), table.layout, rng).mean()),
-        calibration=calibration(scanned.p_value[scanned.verdicts == NORMAL]),
+        calibration=calibration(scanned.p_value[scanned.is_normal]),
         detection=_detection(scanned),
         separation_auc=separation_auc(*(_frame(table, observed, cells) for cells in (real, synthetic)), seed),
         columns=[column_fit(table, index, real, synthetic) for index in observed],

@@ -1,4 +1,4 @@
-"""One pass over a file of any size. It keeps every row's scores, a uniform sample, and the most unusual rows."""
+"""One pass over a large file. It keeps all scores, a uniform sample, and the most unusual rows."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.model import Model
-from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
+from densor.tables.frames import counting_from
 from densor.training.evaluation.labelling import NORMAL, Labelling, Verdicts
 
 UNUSUAL_ROWS = 20
@@ -37,6 +37,8 @@ class Scan(NamedTuple):
     p_value: NDArray[np.float64]
     risk: NDArray[np.float64]
     verdicts: Verdicts
+    is_normal: NDArray[np.bool_]
+    """Like the training rows. To a model that has the label as a column, every row is."""
     sample: Cells
     """Of the normal rows."""
     unusual: Cells
@@ -49,26 +51,17 @@ def scan(
 ) -> Scan:
     columns = len(model.table.columns)
     sample, unusual = Top(min(_SAMPLE_ROWS, _SAMPLE_CELLS // columns), columns), Top(UNUSUAL_ROWS, columns)
+    learned_anomalies = any(name in model.table.names for name in labelling.values)
     records, parts, first_row = pl.DataFrame(), [], 0
     for batch in batches:
-        cells = _parse(model, batch.drop(labelling.values.keys()), first_row)
+        with counting_from(first_row):
+            cells = model.parse(batch.drop(labelling.values.keys()))
+            model.check_scorable(cells)
         scores, verdicts = model.score_cells(cells), labelling.verdicts(batch)
-        normal = cells[:, verdicts == NORMAL]
-        sample.offer(rng.random(normal.shape[1]), normal)
+        is_normal = (verdicts == NORMAL) | learned_anomalies
+        sample.offer(rng.random(is_normal.sum()), cells[:, is_normal])
         records = (pl.concat([records, batch]) if first_row else batch)[unusual.offer(scores.risk, cells)]
-        parts.append((scores.p_value, scores.risk, verdicts))
+        parts.append((scores.p_value, scores.risk, verdicts, is_normal))
         first_row += batch.height
-    p_value, risk, verdicts = map(np.concatenate, zip(*parts, strict=True))
-    return Scan(p_value, risk, verdicts, sample.cells, unusual.cells, records)
-
-
-def _parse(model: Model, batch: pl.DataFrame, first_row: int) -> Cells:
-    try:
-        cells = model.table.parse_frame(batch)
-        model.check_scorable(cells)
-    except InputError as error:
-        match error.loc:
-            case ("records", int(row), *column):
-                raise InputError(error.msg, ("records", first_row + row, *column), error.type) from None
-        raise
-    return cells
+    p_value, risk, verdicts, is_normal = map(np.concatenate, zip(*parts, strict=True))
+    return Scan(p_value, risk, verdicts, is_normal, sample.cells, unusual.cells, records)

@@ -1,0 +1,170 @@
+"""Each measurement against a generator whose answer is known."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from densor.schemas.errors import InputError
+from densor.schemas.options import TrainOptions
+from densor.tables.inference import infer_table
+from densor.training.evaluation.baseline import independent_log_prob
+from densor.training.evaluation.classifier import separation_auc
+from densor.training.evaluation.copying import nearer_training, nearest_distance, positions
+from densor.training.evaluation.detection import calibration, detection
+from densor.training.evaluation.fidelity import column_fit, cramers_v, pair_fits
+from densor.training.evaluation.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
+from densor.training.evaluation.report import Scale
+
+
+def orders(rows, seed):
+    rng = np.random.default_rng(seed)
+    size = rng.normal(size=rows)
+    return pl.DataFrame(
+        {
+            "size": size,
+            "weight": 3 * size + rng.normal(size=rows),
+            "items": rng.poisson(3, rows),
+            "shop": pl.Series(rng.choice(["a", "b", "c"], rows, p=[0.5, 0.3, 0.2])).replace("c", None),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def table():
+    return infer_table(orders(2000, 0), TrainOptions())
+
+
+def test_fresh_rows_are_no_nearer_the_training_rows(table):
+    train, held_out, fresh = (table.parse_frame(orders(n, seed)) for seed, n in enumerate([9000, 1000, 2000]))
+    assert nearer_training(train, held_out, fresh, table, np.random.default_rng(0)) == pytest.approx(
+        0.5, abs=0.05
+    )
+
+
+def test_blurred_copies_are_nearer_the_training_rows(table):
+    rng = np.random.default_rng(0)
+    train, held_out = (table.parse_frame(orders(500, seed)) for seed in (1, 2))
+    copies = train + np.array([[0.003], [0.01], [0], [0]]) * rng.normal(size=train.shape)
+    assert nearer_training(train, held_out, copies, table, rng) > 0.95
+
+
+def test_ties_count_half(table):
+    same = table.parse_frame(orders(1, 0)).repeat(30, axis=1)
+    assert nearer_training(same, same, same, table, np.random.default_rng(0)) == 0.5
+
+
+def test_labels_and_empty_cells_are_all_equally_far():
+    row, others = np.array([[0.0], [5.0]]), np.array([[1, 9, np.nan, 0], [5, 5, 5, np.nan]])
+    placed, *rest = positions([row, *np.split(others, 4, axis=1)], [True, False])
+    distances = {int(nearest_distance(placed, other)[0]) for other in rest}
+    assert len(distances) == 1
+    assert distances != {0}
+
+
+def test_classifier_is_at_chance_for_one_generator_and_sees_lost_dependence():
+    real, same = orders(600, 1), orders(600, 2)
+    assert separation_auc(real, same) == pytest.approx(0.5, abs=0.06)
+    assert separation_auc(real, same.with_columns(pl.col("weight").shuffle(0))) > 0.75
+
+
+def test_classifier_sees_weekdays_beside_many_labels_and_an_empty_column():
+    days = pl.datetime_range(dt.datetime(2020, 1, 1), dt.datetime(2021, 12, 31), "1d", eager=True)
+    rows = pl.DataFrame({"at": days, "note": None}).with_columns(code=pl.int_range(pl.len()).cast(pl.String))
+    weekdays, weekends = rows.filter(days.dt.weekday() <= 5), rows.filter(days.dt.weekday() > 5)
+    assert separation_auc(weekdays, weekends) > 0.99
+
+
+def test_baseline_reaches_the_sum_of_the_true_marginals(table):
+    frame = orders(8000, 1)
+    truth = (
+        stats.norm.logpdf(frame["size"])
+        + stats.norm.logpdf(frame["weight"], scale=10**0.5)
+        + stats.poisson.logpmf(frame["items"], 3)
+        + np.log(frame["shop"].fill_null("c").replace_strict({"a": 0.5, "b": 0.3, "c": 0.2}).to_numpy())
+    )
+    found = independent_log_prob(
+        table.encode(table.parse_frame(frame)), table.layout, np.random.default_rng(0)
+    )
+    assert -0.06 < found.mean() - truth.mean() < 0.005
+
+
+def test_baseline_is_finite_for_far_and_empty_cells(table):
+    records = [{"size": 1e300, "weight": None, "items": 10**9, "shop": "new"}, {"size": 0}]
+    encoded = table.encode(table.parse_records(records))
+    assert np.isfinite(independent_log_prob(encoded, table.layout, np.random.default_rng(0))).all()
+
+
+def test_column_distance_is_the_share_of_rows_that_moved(table):
+    frames = [orders(100, 1).with_columns(shop=pl.Series(["a"] * n + [None] * (100 - n))) for n in (80, 50)]
+    fit = column_fit(table, table.names.index("shop"), *map(table.parse_frame, frames))
+    assert (fit.bins, fit.real, fit.synthetic, fit.empty) == (["a"], [0.8], [0.5], (0.2, 0.5))
+    assert fit.distance == pytest.approx(0.3)
+
+
+def test_small_counts_get_a_bin_each(table):
+    frame = orders(3000, 1)
+    cells = table.parse_frame(frame)
+    fit = column_fit(table, table.names.index("items"), cells, cells)
+    assert fit.bins[:4] == ["0", "1", "2", "3"]
+    assert fit.real[:4] == [(frame["items"] == count).mean() for count in range(4)]
+
+
+def test_pairs_show_lost_dependence_that_columns_do_not(table):
+    frame = orders(3000, 1)
+    real, shuffled = map(table.parse_frame, (frame, frame.with_columns(pl.col("weight").shuffle(0))))
+    assert column_fit(table, 1, real, shuffled).distance == 0
+    worst = max(pair_fits(table, [0, 1, 2, 3], real, shuffled), key=lambda pair: pair.distance)
+    assert worst.names == ("size", "weight")
+    assert worst.dependence[0] > 0.5 > 0.1 > worst.dependence[1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cramers_v_agrees_with_scipy(seed):
+    counts = np.random.default_rng(seed).integers(1, 50, (3, 2 + seed))
+    assert cramers_v(counts / counts.sum()) == pytest.approx(stats.contingency.association(counts))
+
+
+def test_detection_by_hand():
+    p_value = np.array([0.0005, 0.005, 0.02, 0.5, 0.9])
+    found = detection(p_value * 3, -np.log10(p_value), np.array([True, False, True, False, False]))
+    assert (found.auroc, found.average_precision) == pytest.approx((5 / 6, (1 + 2 / 3) / 2))
+    assert found.thresholds == [(0.05, 2, 0.5, 0.5), (0.01, 1, 1.0, 0.5), (0.001, 0, None, 0.0)]
+
+
+def test_uniform_p_values_are_calibrated():
+    found = calibration(np.arange(1, 2001) / 2000)
+    assert [level.share for level in found.flagged] == [0.05, 0.01, 0.001]
+    assert found.histogram == pytest.approx([0.05] * 20, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 0, None], [1.0, 0.0, np.nan], [True, False, None], ["Yes", "no", "?"], [" 1.0", "FALSE", ""]],
+)
+def test_usual_spellings_of_a_label(values):
+    verdicts = Labelling.choose("y", None, {}, ["y"]).verdicts(pl.DataFrame({"y": values}))
+    assert verdicts.tolist() == [ANOMALY, NORMAL, UNKNOWN]
+
+
+def test_other_labels_need_a_value_unless_training_named_the_normal_one():
+    frame = pl.DataFrame({"y": ["ok", "fraud", "theft"]})
+    with pytest.raises(InputError, match=r"holds 'ok'.*--label y=VALUE"):
+        Labelling.choose("y", None, {}, ["y"]).verdicts(frame)
+    assert Labelling.choose("y", "fraud", {}, ["y"]).verdicts(frame).tolist() == [NORMAL, ANOMALY, NORMAL]
+    assert Labelling.choose("y", None, {"y": "ok"}, ["y"]).verdicts(frame).tolist() == [
+        NORMAL,
+        ANOMALY,
+        ANOMALY,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_axis_covers_its_values_in_a_few_ticks(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(rng.normal(scale=100), 10 ** rng.uniform(-3, 3), rng.integers(1, 5)).tolist()
+    scale = Scale.covering(values)
+    assert 2 <= len(scale.ticks) <= 7
+    assert all(0 <= scale.percent(value) <= 100 for value in values)
