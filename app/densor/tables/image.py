@@ -1,0 +1,163 @@
+"""Images as a table with a column for each pixel. A record is {"image": [[...]]}, with null for unobserved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from densor.schemas.errors import InputError, Location, TooLargeError
+from densor.schemas.layout import OMITTED, Cells, Layout
+from densor.schemas.options import TrainOptions
+from densor.tables.columns.base import stored_dtype
+from densor.tables.columns.number import Number
+from densor.tables.columns.warp import Warp
+from densor.tables.frames import IMAGE
+from densor.tables.spelling import shown
+from densor.tables.table import Table, unknown_column
+
+MAX_VALUES = 4096
+"""In one image: 64 x 64 grey, or 36 x 36 in colour."""
+
+STRAIGHT_WITHIN = 6
+"""The warp bends only past this many standard deviations, so that a smooth image stays linear."""
+
+
+class ImageTable(Table):
+    """The columns are named `image[row][column]`, with `[channel]` in colour, and differ in nothing else."""
+
+    shape: tuple[int, ...]
+
+    @cached_property
+    def layout(self) -> Layout:
+        places = np.ndindex(*(*self.shape, 1)[:3])
+        return tuple(replace(v, place=(r, c, k)) for v, (r, c, k) in zip(super().layout, places, strict=True))
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [self.columns[0].describe() | {"name": IMAGE, "kind": IMAGE, "shape": self.shape}]
+
+    def refusals(self, successor: Table) -> list[str]:
+        is_same = isinstance(successor, ImageTable) and successor.shape == self.shape
+        return [] if is_same else [f"it no longer takes images of shape {self.shape}"]
+
+    def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
+        """A record may also name single pixels, as a condition does."""
+        named = [{name: value for name, value in record.items() if name != IMAGE} for record in records]
+        for row, record in enumerate(named):
+            for name in record.keys() - self._places.keys():
+                raise unknown_column(name, [IMAGE, *self.names], ("records", row, name))
+        cells = super().parse_records(named)
+        for row, record in enumerate(records):
+            image = self._flat(record.get(IMAGE), self.shape, ("records", row, IMAGE))
+            cells[:, row] = np.fmin(cells[:, row], image)
+        return cells
+
+    def _flat(self, value: Any, shape: tuple[int, ...], loc: Location) -> list[float]:
+        """Null stands for a value, a pixel or a whole row."""
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if value is None or value != value:
+            return [OMITTED] * prod(shape)
+        if not shape:
+            return [min(OMITTED, self.parse_value(0, value, loc))]
+        if not isinstance(value, list) or len(value) != shape[0]:
+            found = f"a list of {len(value)}" if isinstance(value, list) else shown(value)
+            raise InputError(
+                f"an image has shape {self.shape}; expected a list of {shape[0]}, got {found}", loc
+            )
+        return [cell for part in value for cell in self._flat(part, shape[1:], loc)]
+
+    def parse_frame(self, frame: pl.DataFrame) -> Cells:
+        if not holds_images(frame):
+            return self.parse_records(frame.to_dicts())
+        return self.parse_array(frame.to_series().to_numpy())
+
+    def parse_array(self, array: NDArray[Any]) -> Cells:
+        """One image or a stack of them. NaN is unobserved."""
+        stack = array[None] if array.shape == self.shape else array
+        if stack.shape[1:] not in (self.shape, (*self.shape, 1)) and (*stack.shape[1:], 1) != self.shape:
+            raise InputError(f"expected images of shape {self.shape}, got an array of shape {array.shape}")
+        return np.fmin(
+            _finite(stack).reshape(len(stack), len(self.columns)).T, OMITTED, dtype=float, order="C"
+        )
+
+    def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
+        pixels = self.columns[0].to_series(cells.T.ravel()).alias(IMAGE)
+        return pixels.reshape((cells.shape[1], *self.shape)).to_frame()
+
+    def to_records(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> list[dict[str, Any]]:
+        return self.to_frame(cells, rng).to_dicts()
+
+
+def holds_images(frame: pl.DataFrame) -> bool:
+    dtype = frame.schema.get(IMAGE)
+    return frame.width == 1 and isinstance(dtype, pl.Array) and len(dtype.shape) in (2, 3)
+
+
+def dequantised(frame: pl.DataFrame, options: TrainOptions) -> pl.DataFrame:
+    """Whole-number pixels that are to be modelled as real, each spread evenly over its value ± 1/2."""
+    if not holds_images(frame) or _asked_kind(options) != "real":
+        return frame
+    images = _pixels(frame)
+    if not _are_whole(images):
+        return frame
+    noise = np.random.default_rng(options.seed).random(images.shape, np.float32) - 0.5
+    return pl.Series(IMAGE, noise + images).to_frame()
+
+
+def infer_image_table(frame: pl.DataFrame, options: TrainOptions) -> ImageTable:
+    """Whole numbers are discretised, with a point mass at each end of their range, where pixels saturate."""
+    images = _pixels(frame)
+    shape = images.shape[1:]
+    if prod(shape) > MAX_VALUES:
+        raise TooLargeError(f"an image of shape {shape} has more than {MAX_VALUES:,} values; use patches")
+    values = images[images == images]
+    if not values.size:
+        raise InputError("the images have no pixels")
+    kind = _asked_kind(options) or ("integer" if _are_whole(values) else "real")
+    low, high = float(values.min()), float(values.max())
+    probe = values[:: values.size // 1_000_000 + 1].astype(np.float64)
+    deviation = max(probe.std(), 0.3 if kind == "integer" else (high - low) / 100) or 1.0
+    dtype = pl.Series(values[:1]).dtype
+    pixel = Number(
+        name=IMAGE,
+        kind=kind,
+        reason=f"{' x '.join(map(str, shape))} {kind} values",
+        dtype=stored_dtype(dtype if kind == "integer" or dtype.is_float() else pl.Float32()),
+        step=float(kind == "integer"),
+        low=low,
+        high=high,
+        atoms=tuple(sorted({round(low), round(high)})) if kind == "integer" else (),
+        warp=Warp(loc=probe.mean(), scale=STRAIGHT_WITHIN * deviation, spread=1 / STRAIGHT_WITHIN),
+    )
+    names = (IMAGE + "".join(f"[{index}]" for index in place) for place in np.ndindex(shape))
+    return ImageTable(columns=tuple(pixel.model_copy(update={"name": name}) for name in names), shape=shape)
+
+
+def _asked_kind(options: TrainOptions) -> str | None:
+    for name in (*options.ignore, *options.types.keys() - {"*", IMAGE}):
+        raise InputError(f"images have one column, {IMAGE!r}, so there is no {name!r} to set or leave out")
+    kind = options.types.get(IMAGE, options.types.get("*"))
+    if kind not in (None, "integer", "real"):
+        raise InputError(f"pixels are integer or real, not {kind!r}", ("--type",))
+    return kind
+
+
+def _pixels(frame: pl.DataFrame) -> NDArray[Any]:
+    images = _finite(frame.to_series().to_numpy())
+    return images.astype(np.uint8) if images.dtype == bool else images
+
+
+def _finite(images: NDArray[Any]) -> NDArray[Any]:
+    if images.dtype.kind not in "biuf":
+        raise InputError(f"pixels must be numbers, got {images.dtype}")
+    for row, *_ in np.argwhere(np.isinf(images)):
+        raise InputError("expected finite pixels, got an infinity", ("records", int(row), IMAGE))
+    return images
+
+
+def _are_whole(values: NDArray[Any]) -> bool:
+    return values.dtype.kind != "f" or not (values % 1 > 0).any()
