@@ -18,11 +18,12 @@ from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
 from densor.schemas.api import SampleRequest, ScoreOptions
 from densor.schemas.card import Card
-from densor.schemas.conditions import Conditions, Question, checked
+from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
 from densor.schemas.layout import OMITTED, Cells
 from densor.schemas.options import Device
-from densor.tables.frames import FrameKind, conditional_frame, frame_like, to_polars, vector_like
+from densor.schemas.validation import checked
+from densor.tables.frames import FrameKind, as_records, conditional_frame, frame_like, to_polars, vector_like
 from densor.tables.table import Table
 
 SLICE_CELLS = 1 << 18
@@ -106,11 +107,8 @@ class Model:
             yield self.table.to_frame(draws.cells, part.rng("ids"), part.first_row)
 
     def parse(self, data: Any) -> Cells:
-        if isinstance(data, dict) and any(np.ndim(value) == 0 for value in data.values()):
-            data = [data]
-        if isinstance(data, list) and all(isinstance(record, dict) for record in data):
-            # A frame would turn an omitted key into an empty cell.
-            return self.table.parse_records(data)
+        if (records := as_records(data)) is not None:
+            return self.table.parse_records(records)
         if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
             return self.table.parse_array(data)
         return self.table.parse_frame(to_polars(data))

@@ -13,6 +13,8 @@ from densor.density.numerics import log_add
 from densor.density.sampler import Sampler
 from densor.schemas.layout import LOG_ZERO, Layout
 
+BLOCK_OUTPUTS = 1 << 17
+
 
 def output_sizes(layout: Layout, head: NumberHead) -> list[int]:
     """A variable's outputs are its class logits, then the head's outputs if it has a number."""
@@ -34,6 +36,8 @@ class Density(nn.Module):
         self.class_edges = [0, *accumulate(features.classes)]
         self.class_sums = ClassSums(features.classes)
         starts = network.output_edges
+        self.block = 16 * min(max(BLOCK_OUTPUTS // starts[-1] // 16, 2), 32)
+        """How many rows to take at once, so that their outputs stay in a core's cache."""
         head_rows = [[starts[index + 1] - head.size + k for index in self.numbers] for k in range(head.size)]
         self.head_rows = constant(torch.tensor(head_rows, dtype=torch.long))
         self.class_rows = indices(starts[i] + k for i, v in enumerate(layout) for k in range(v.classes))

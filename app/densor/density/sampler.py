@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from densor.density.features import constant
+from densor.density.networks.base import Unrolling
 from densor.density.numerics import TINY, asinh, pick, safe_log, sinh
 from densor.schemas.layout import ABSENT, LOG_ZERO, Axis
 
@@ -59,7 +60,7 @@ class Sampler(nn.Module):
         self.grids = nn.ModuleList(Grid(v.number, v.classes) for v in layout if v.number)
         self.rank = {variable: rank for rank, variable in enumerate(density.numbers)}
         self.uniforms = len(layout) + 2 * len(self.rank)
-        self.length = len(layout)
+        self.steps = len(layout)
         """About how many steps its graph has."""
 
     def forward(
@@ -74,9 +75,7 @@ class Sampler(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         density, features = self.density, self.density.features
         any_order = density.network.any_order
-        unrolling = density.network.unroll(
-            features(features.one_hot(fixed_state), fixed_centre) if any_order else None
-        )
+        unrolling = self.unroll(features(features.one_hot(fixed_state), fixed_centre) if any_order else None)
         uniforms = uniforms.clamp(min=2**-25)
         zeros = uniforms[:1] * 0
         states: dict[int, Tensor] = {}
@@ -106,6 +105,9 @@ class Sampler(nn.Module):
             torch.cat([zeros, *(centres[index] for index in sorted(centres))])[1:],
             log_weight,
         )
+
+    def unroll(self, given: Tensor | None) -> Unrolling:
+        return self.density.network.unroll(given)
 
     def _draw(
         self, index: int, outputs: Tensor, uniforms: Tensor, allowed: Tensor, low: Tensor, high: Tensor

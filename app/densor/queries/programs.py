@@ -46,15 +46,15 @@ class Programs:
     @cached_property
     def terms(self) -> Program:
         """Nothing is given, so whatever the network makes of the given variables is a constant."""
-        return self.runner.compile(self.density, self._rows)
+        return self.runner.compile(self.density, self._rows, self.density.block)
 
     @cached_property
     def conditional_terms(self) -> Program:
-        return self.runner.compile(self.density, [*self._rows, self._mask, self._mask])
+        return self.runner.compile(self.density, [*self._rows, self._mask, self._mask], self.density.block)
 
     @cached_property
     def predictor(self) -> Program:
-        return self.runner.compile(Predictor(self.density), [*self._rows[:2], self._mask])
+        return self.runner.compile(Predictor(self.density), [*self._rows[:2], self._mask], self.density.block)
 
     @cached_property
     def uniforms(self) -> int:
@@ -74,7 +74,7 @@ class Programs:
             *self._rows[1:3],
         ]
         sampler = density.sampler()
-        runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
+        runner = self.runner if sampler.steps <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
         return runner.compile(sampler, examples, block=1024, fuse=False)
 
     def compile_all(self) -> list[Program]:

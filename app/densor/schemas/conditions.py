@@ -1,6 +1,6 @@
 """What a caller may ask of drawn records."""
 
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -9,11 +9,8 @@ from pydantic import (
     FiniteFloat,
     StrictBool,
     StrictInt,
-    ValidationError,
     model_validator,
 )
-
-from densor.schemas.errors import InputError
 
 MAX_RULES = 32
 MAX_SET_VALUES = 10_000
@@ -25,19 +22,6 @@ class Strict(BaseModel):
     """A misspelt key is an error, never a silently ignored wish."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True, serialize_by_alias=True)
-
-
-Checked = TypeVar("Checked", bound=BaseModel)
-
-
-def checked(schema: type[Checked], **values: object) -> Checked:
-    """A Python caller's arguments, held to the same rules as a request's."""
-    try:
-        return schema(**values)
-    except ValidationError as error:
-        # A union reports a failure for each member. The deepest is the one that the caller meant.
-        problem = max(error.errors(), key=lambda problem: len(problem["loc"]))
-        raise InputError(problem["msg"], problem["loc"], problem["type"]) from None
 
 
 class Range(Strict):

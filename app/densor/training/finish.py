@@ -1,5 +1,6 @@
 """What turns a trained density into a model: calibration, and the figures on its card."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +41,8 @@ def calibrated(
         },
         example=table.to_records(_example(folds[0].likelihood, drawn), rng, 0)[0],
     )
+    if table.layout[0].place:
+        card.metrics["bits_per_dimension"] = -card.metrics["log_likelihood"] / len(table.layout) / math.log(2)
     compiled = Likelihood(table, likelihood.density, replace(likelihood.runner, compiled=True))
     return Model(compiled, Detector.restore(compiled, *detector.dump()), card)
 

@@ -1,4 +1,4 @@
-"""Muon for matrices (Jordan et al., 2024) and AdamW for the rest, under one learning rate.
+"""Muon (Jordan et al., 2024) for the square matrices between hidden layers, and AdamW for the rest.
 
 torch's own Muon reads its rate as a Python number, which a captured CUDA graph would freeze, and always
 multiplies in bfloat16, which is very slow on a CPU without it.
@@ -18,8 +18,6 @@ ADAM_SIZED = 0.2
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """A stack of matrices, each with its singular values pushed towards 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT, dtype).mT
     x = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)).to(dtype)
     a, b, c = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
@@ -36,16 +34,20 @@ class Optimizer:
         device = self.parameters[0].device
         self.rate, self.weight_decay, self.dtype = torch.zeros((), device=device), weight_decay, dtype
         by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        others = []
+        others: dict[float, list[Tensor]] = defaultdict(list)
         for parameter in self.parameters:
             parameter.grad = torch.zeros_like(parameter)
-            is_matrix = parameter.ndim == 2 and min(parameter.shape) > 1
-            (by_shape[parameter.shape] if is_matrix else others).append(parameter)
+            is_weight = parameter.ndim > 1 and parameter.shape[-1] > 1
+            if is_weight and parameter.shape == (len(parameter), len(parameter)):
+                by_shape[parameter.shape].append(parameter)
+            else:
+                others[weight_decay * is_weight].append(parameter)
         self.matrices = [
             (group, torch.zeros(len(group), *shape, device=device)) for shape, group in by_shape.items()
         ]
+        groups = [{"params": group, "weight_decay": decay} for decay, group in others.items()]
         self.adam = torch.optim.AdamW(
-            others, self.rate, betas=(0.9, 0.98), weight_decay=0, fused=True, capturable=device.type == "cuda"
+            groups, self.rate, betas=(0.9, 0.98), fused=True, capturable=device.type == "cuda"
         )
 
     @torch.no_grad()
@@ -60,7 +62,7 @@ class Optimizer:
             stacked = torch.stack([parameter.grad for parameter in group if parameter.grad is not None])
             momentum.lerp_(stacked, 1 - MOMENTUM)
             updates = orthogonalise(stacked.lerp_(momentum, MOMENTUM), self.dtype)
-            updates *= self.rate * (ADAM_SIZED * max(group[0].shape) ** 0.5)
+            updates *= self.rate * (ADAM_SIZED * len(group[0]) ** 0.5)
             for parameter, update in zip(group, updates, strict=True):
                 parameter.mul_(1 - self.rate * self.weight_decay).sub_(update)
         self.adam.step()

@@ -74,7 +74,10 @@ class Step:
         return graph.replay()
 
     def _run(self, batch: Batch) -> None:
-        torch.autograd.backward(-self.density.objective(*batch).mean())
+        dtype = self.optimizer.dtype
+        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            loss = -self.density.objective(*batch).mean()
+        torch.autograd.backward(loss)
         self.optimizer.step()
 
 
@@ -131,15 +134,17 @@ class Trainer:
 
     def _batches(self, train: Rows) -> Iterator[Batch]:
         size, share = min(self.schedule.batch_size, len(train)), self.schedule.complete_share
+        asks_anything = self.density.network.any_order and share < 1
         for batch in train.batches(size, self.rng, self.device):
-            masks = random_masks(self.owner, size, share, self.rng) if self.density.network.any_order else []
+            masks = random_masks(self.owner, size, share, self.rng) if asks_anything else []
             yield batch + [torch.from_numpy(mask).to(self.device) for mask in masks]
 
     @torch.no_grad()
     def _score(self, density: Density, encoded: Encoded, rows: int = CHECKED_ROWS) -> float:
         """Mean log-likelihood, in the data's units."""
         blocks = zip(
-            *(torch.tensor(x[:, :rows], device=self.device).split(512, -1) for x in encoded[:4]), strict=True
+            *(torch.tensor(x[:, :rows], device=self.device).split(density.block, -1) for x in encoded[:4]),
+            strict=True,
         )
         total = torch.cat([density.objective(*block) for block in blocks]).double().mean()
         return float(total) + float(encoded.offset[:, :rows].sum(0).mean())

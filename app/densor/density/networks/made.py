@@ -136,4 +136,8 @@ class Made(Network):
             state.extend("last", self.dropout(hidden))
         if units.stop:
             outputs = torch.addmm(outputs, self.read_out.part(rows, units.stop), state.layers["last"][0])
-        return torch.addmm(outputs, self.skip.part(rows, inputs), targets) if self.skip else outputs
+        if self.skip is None:
+            return outputs
+        # A tight linear relation between columns needs more digits than training's low precision has.
+        with torch.autocast(targets.device.type, enabled=False):
+            return torch.addmm(outputs.to(targets.dtype), self.skip.part(rows, inputs), targets)
