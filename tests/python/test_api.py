@@ -37,7 +37,8 @@ def test_results_are_the_callers_kind_of_frame(penguins, penguins_model, convert
     data = convert(penguins.head(5))
     assert isinstance(penguins_model.score(data), table)
     assert isinstance(penguins_model.conditional(data, targets=["sex"]), table)
-    assert isinstance(log_prob := penguins_model.log_prob(data), vector)
+    log_prob = penguins_model.log_prob(data)
+    assert isinstance(log_prob, vector)
     np.testing.assert_allclose(log_prob, penguins_model.log_prob(penguins.head(5)))
 
 
