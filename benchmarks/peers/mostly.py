@@ -1,0 +1,55 @@
+"""mostlyai-engine (TabularARGN) with its default settings, and the tables on which both tools are judged."""
+
+import json
+import os
+import subprocess
+import venv
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.common import DATA, PEERS
+
+HOME = PEERS / "mostlyai"
+WORKER = [str(HOME / "bin" / "python"), str(Path(__file__).with_name("mostly_worker.py"))]
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+
+# Its requirements, less those for audio, images and constrained text, which bring in CUDA builds.
+REQUIREMENTS = "torch==2.13.0 pandas pyarrow scikit-learn opacus datasets accelerate psutil json-repair transformers peft"
+TIMESTAMPS = {"nyc_taxis": ["pickup", "dropoff"]}
+
+
+def split(name: str, share: float = 0.8) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table's rows in a fixed random order, cut in two."""
+    path = DATA / "tables" / f"{name}.csv.gz"
+    rows = pd.read_csv(path, skipinitialspace=True, na_values="?", parse_dates=TIMESTAMPS.get(name))
+    rows = rows.sample(frac=1, random_state=0, ignore_index=True)
+    cut = round(share * len(rows))
+    return rows[:cut], rows[cut:].reset_index(drop=True)
+
+
+def install() -> None:
+    if not (HOME / "installed").exists():
+        venv.create(HOME, with_pip=True)
+        pip = [WORKER[0], "-m", "pip", "install", "--quiet"]
+        subprocess.run([*pip, *REQUIREMENTS.split()], check=True)
+        subprocess.run([*pip, "--no-deps", "mostlyai-engine==2.7.3"], check=True)
+        (HOME / "installed").touch()
+
+
+def trained(name: str) -> Path:
+    """The folder of the peer's model for a table. It is trained once; delete the folder to train again."""
+    folder = HOME / "runs" / name
+    if not (folder / "seconds.json").exists():
+        install()
+        folder.mkdir(parents=True, exist_ok=True)
+        for part, rows in zip(("train", "held_out"), split(name), strict=True):
+            rows.to_parquet(folder / f"{part}.parquet")
+        subprocess.run([*WORKER, "fit", str(folder)], check=True, env=os.environ | OFFLINE)
+    return folder
+
+
+def synthetic(name: str) -> tuple[pd.DataFrame, float]:
+    """As many drawn rows as held-out ones, and the processor seconds that training took."""
+    folder = trained(name)
+    return pd.read_parquet(folder / "synthetic.parquet"), json.loads((folder / "seconds.json").read_text())
