@@ -35,6 +35,10 @@ def split_reference(reference: str) -> tuple[str, str]:
     return name, tag if at else LIVE
 
 
+def versions_in(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*/") if VERSION.fullmatch(path.name))
+
+
 class Ledger(BaseModel):
     """The only file of a name that ever changes."""
 
@@ -55,7 +59,7 @@ class Listing:
     @classmethod
     def read(cls, folder: Path) -> "Listing":
         # The ledger is written before a folder appears, so reading it last never misses a first version.
-        versions = sorted(int(path.name) for path in folder.glob("*/") if VERSION.fullmatch(path.name))
+        versions = versions_in(folder)
         try:
             ledger = Ledger.model_validate_json((folder / LEDGER).read_bytes())
         except (FileNotFoundError, NotADirectoryError):

@@ -25,10 +25,11 @@ from densor.registry.names import (
     check_alias,
     check_name,
     split_reference,
+    versions_in,
 )
 from densor.registry.version import Stored, write_version
+from densor.schemas.choices import Device
 from densor.schemas.errors import NotFoundError, RegistryError
-from densor.schemas.options import Device
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -43,17 +44,21 @@ class Registry:
         self.root = Path(root)
         self._scratch = self.root / ".scratch"
 
-    def folders(self) -> list[Path]:
-        return sorted(path for path in self.root.glob("*/") if NAME.fullmatch(path.name))
+    def names(self) -> list[str]:
+        """Every name that has a version."""
+        folders = sorted(self.root.glob("*/"))
+        return [folder.name for folder in folders if NAME.fullmatch(folder.name) and versions_in(folder)]
 
     def list(self) -> list[Listing]:
-        """Every name that has a version."""
-        return [listing for folder in self.folders() if (listing := Listing.read(folder)).versions]
+        return [Listing.read(self.root / name) for name in self.names()]
 
     def listing(self, name: str) -> Listing:
         if NAME.fullmatch(name) and (listing := Listing.read(self.root / name)).versions:
             return listing
-        raise NotFoundError(f"no model named {name[:64]!r} in {self.root}")
+        known = ", ".join(self.names()[:20]) or "none"
+        raise NotFoundError(
+            f"no model named {name[:64]!r} in the registry {self.root.name!r}; it has {known}"
+        )
 
     def open(self, listing: Listing, version: int) -> Stored:
         return Stored.open(self.root / listing.name / str(version), listing.aliases.get(LIVE) == version)

@@ -14,6 +14,7 @@ PARQUET = "application/vnd.apache.parquet"
 
 Record = dict[str, Any]
 Records = Annotated[list[Record], Field(description="An omitted key is unobserved; null is an empty cell.")]
+Alpha = Annotated[float, Field(gt=0, lt=1, description="A p-value up to this is an anomaly.")]
 
 
 class ModelRequest(Strict):
@@ -22,23 +23,32 @@ class ModelRequest(Strict):
     model: str | None = Field(default=None, description="`name`, `name@3` or `name@alias`.")
 
 
-class ScoreOptions(ModelRequest):
-    """What `/log_prob` takes besides records. With a CSV, Parquet or Arrow body these go in the query."""
+class RecordsRequest(ModelRequest):
+    """A call on records. They may also come as CSV, Parquet or Arrow, with the other fields in the query."""
 
-    alpha: float = Field(default=0.01, gt=0, lt=1, description="A p-value up to this is an anomaly.")
+    records: Records
+
+
+class ScoreOptions(Strict):
+    """What scoring takes besides records."""
+
+    alpha: Alpha = 0.01
     explain: bool = Field(default=False, description="Add the columns that make each record unusual.")
 
 
-class LogProbRequest(ScoreOptions):
+class LogProbRequest(ScoreOptions, RecordsRequest):
     """Records to score."""
 
-    records: Records
+
+class UnusualRequest(RecordsRequest):
+    """Records to pick the most unusual from."""
+
+    alpha: Alpha = 0.01
+    top: int = Field(default=20, ge=1, le=1000, description="How many records to return.")
 
 
-class ConditionalRequest(Question, ModelRequest):
+class ConditionalRequest(Question, RecordsRequest):
     """Records, and what to say about each one's targets given its other values."""
-
-    records: Records
 
 
 class SampleRequest(Conditions, ModelRequest):
@@ -46,6 +56,13 @@ class SampleRequest(Conditions, ModelRequest):
 
     n: int = Field(default=1, ge=1, strict=True)
     seed: int | None = Field(default=None, ge=0, lt=2**63, strict=True)
+    first_row: int = Field(
+        default=0,
+        ge=0,
+        lt=2**48,
+        strict=True,
+        description="Continues a longer sample with the same seed, from a multiple of 8192 rows.",
+    )
 
 
 class Answer(BaseModel):
@@ -82,6 +99,21 @@ class LogProbAnswer(Answer):
     """One score for each record, in order."""
 
     results: list[Score]
+
+
+class UnusualRecord(Score):
+    """A record as it was read, with its place in the request, counted from 0."""
+
+    row: int
+    record: Record
+
+
+class UnusualAnswer(Answer):
+    """The records with the highest risk, highest first, and how many of all the rows are anomalies."""
+
+    rows: int
+    anomalies: int
+    results: list[UnusualRecord]
 
 
 class Distribution(BaseModel):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from densor.schemas.options import Device
+from densor.schemas.choices import Device
 
 
 class Settings(BaseSettings):
@@ -33,7 +33,7 @@ class Settings(BaseSettings):
     max_body_mb: PositiveInt = 64
     max_records: PositiveInt = 100_000
     max_models: PositiveInt = 8
-    queue_rows: PositiveInt = 200_000
+    queue_rows: PositiveInt = 100_000
     deadline_seconds: PositiveFloat = 60
 
     poll_seconds: PositiveFloat = 0.25

@@ -1,0 +1,136 @@
+"""The calls that take a body. Each cuts its request into jobs for the batcher and joins their results."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import polars as pl
+
+from densor.queries.sample import new_seed, split
+from densor.schemas.api import (
+    ConditionalRequest,
+    LogProbRequest,
+    ModelRequest,
+    SampleRequest,
+    UnusualRequest,
+)
+from densor.schemas.conditions import Conditions, Question
+from densor.schemas.errors import InputError
+from densor.service.batcher import SMALL_ROWS, Batcher, Work
+from densor.service.bodies import Rows, decode_records
+from densor.service.catalog import Served
+from densor.service.media import MEDIA_TYPES
+from densor.service.messages import JSON_HEADERS, Headers, Reply
+from densor.service.works import Conditioning, Sampling, Scoring, Share, encode
+from densor.tables.reading import Format
+from densor.tables.writing import to_bytes
+
+
+class Asked(NamedTuple):
+    """What every call has, besides its own options."""
+
+    batcher: Batcher
+    served: Served
+    rows: Rows
+    format: Format | None
+    """The table format that the caller accepts, or None for JSON."""
+
+
+async def log_prob(options: LogProbRequest, asked: Asked) -> Reply:
+    work = Scoring(asked.served, options.alpha, options.explain, as_frame=asked.format is not None)
+    shares = await _in_slices(asked.batcher, work, asked.rows)
+    if asked.format:
+        reply = await _table_reply(asked.served, shares, asked.format)
+    else:
+        reply = _json_reply(asked.served, results=[share.rows for share in shares])
+    reply.scored = b"".join([share.scored for share in shares])
+    return reply
+
+
+async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
+    """Scores every record, and explains only the few that it returns."""
+    batcher, served, rows, _ = asked
+    shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=False, as_frame=True), rows)
+    scores = pl.concat(share.rows for share in shares).with_row_index("row")
+    places = scores.sort("risk", descending=True, maintain_order=True)["row"][: options.top].to_list()
+    picked = rows[places] if isinstance(rows, pl.DataFrame) else [rows[place] for place in places]
+    records = picked.to_dicts() if isinstance(picked, pl.DataFrame) else decode_records(picked)
+    shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=True, as_frame=False), picked)
+    explained = msgspec.json.decode(encode([share.rows for share in shares]))
+    results = [
+        score | {"row": place, "record": record}
+        for score, place, record in zip(explained, places, records, strict=True)
+    ]
+    return _json_reply(served, rows=len(rows), anomalies=scores["anomaly"].sum(), results=results)
+
+
+async def conditional(options: ConditionalRequest, asked: Asked) -> Reply:
+    work = Conditioning(asked.served, options.model_dump_json(include=set(Question.model_fields)))
+    shares = await _in_slices(asked.batcher, work, asked.rows)
+    return _json_reply(asked.served, **_quality(shares, min), results=[share.rows for share in shares])
+
+
+async def sample(options: SampleRequest, asked: Asked) -> Reply:
+    seed = new_seed() if options.seed is None else options.seed
+    conditions = options.model_dump_json(include=set(Conditions.model_fields))
+    work: Work[Any, Any] = Sampling(asked.served, conditions, as_frame=asked.format is not None)
+    large = options.n > SMALL_ROWS
+    parts = [part._replace(first_row=options.first_row + part.first_row) for part in split(options.n, seed)]
+    shares = [await asked.batcher.submit(work, part, part.n, large) for part in parts]
+    facts = {"seed": seed, **_quality(shares, sum)}
+    if asked.format:
+        return await _table_reply(asked.served, shares, asked.format, _as_headers(facts))
+    return _json_reply(asked.served, **facts, records=[share.rows for share in shares])
+
+
+class Call(NamedTuple):
+    options: type[ModelRequest]
+    answer: Callable[[Any, Asked], Awaitable[Reply]]
+
+
+CALLS = {
+    "/log_prob": Call(LogProbRequest, log_prob),
+    "/unusual": Call(UnusualRequest, unusual),
+    "/conditional": Call(ConditionalRequest, conditional),
+    "/sample": Call(SampleRequest, sample),
+}
+
+
+async def _in_slices(batcher: Batcher, work: Work[Rows, Share], rows: Rows) -> list[Share]:
+    """A large request waits in line anew for each slice, so others get between."""
+    if len(rows) <= SMALL_ROWS:
+        return [await batcher.submit(work, rows, len(rows), large=False)]
+    shares, start = [], 0
+    while len(piece := rows[start : start + batcher.slice_rows(work)]):
+        try:
+            shares.append(await batcher.submit(work, piece, len(piece), large=True))
+        except InputError as error:
+            raise _shifted(error, start) from None
+        start += len(piece)
+    return shares
+
+
+def _shifted(error: InputError, start: int) -> InputError:
+    match error.loc:
+        case ("records", int(row), *rest):
+            return type(error)(error.msg, ("records", start + row, *rest), error.type)
+    return error
+
+
+def _quality(shares: Sequence[Share], combine: Callable[[list[float]], float]) -> dict[str, object]:
+    sizes = [share.effective_sample_size for share in shares if share.effective_sample_size is not None]
+    return {"exact": False, "effective_sample_size": combine(sizes)} if sizes else {"exact": True}
+
+
+def _as_headers(facts: dict[str, object]) -> Headers:
+    return tuple((f"x-{name.replace('_', '-')}".encode(), encode(value)) for name, value in facts.items())
+
+
+def _json_reply(served: Served, **fields: object) -> Reply:
+    return Reply(encode(served.signature | fields), JSON_HEADERS)
+
+
+async def _table_reply(served: Served, shares: list[Share], format: Format, headers: Headers = ()) -> Reply:
+    body = await asyncio.to_thread(lambda: to_bytes(pl.concat(share.rows for share in shares), format))
+    return Reply(body, ((b"content-type", MEDIA_TYPES[format]), *served.headers, *headers))

@@ -1,0 +1,168 @@
+"""The versions in memory, and which of them each reference means right now."""
+
+import asyncio
+import gc
+import logging
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib.metadata import version as release_of
+
+from cachetools import TTLCache
+
+from densor.model import Model
+from densor.registry.names import split_reference
+from densor.registry.store import Listing, Registry, Stored
+from densor.schemas.choices import Device
+from densor.schemas.errors import DensorError, InputError, NotFoundError, RegistryError
+from densor.schemas.settings import Settings
+from densor.service import metrics
+from densor.service.messages import Headers
+from densor.service.refusals import RefusalError
+
+log = logging.getLogger(__name__)
+
+RELEASE = release_of("densor")
+RETRY_SECONDS = 10
+"""How long a refused version stays refused. It may only have been half copied."""
+
+Identity = tuple[str, int, str]
+
+
+class Served:
+    """A version that has passed its checksums and a test query. A request keeps the one it began with."""
+
+    def __init__(self, stored: Stored, model: Model) -> None:
+        self.stored, self.model = stored, model
+        self.used = time.monotonic()
+        self.signature = {"model": stored.name, "version": stored.version}
+        self.headers: Headers = ((b"x-model", stored.name.encode()), (b"x-version", b"%d" % stored.version))
+        self.fingerprint = f"{RELEASE} {model.device} {stored} {stored.digest}".encode()
+        """Everything besides the request that an answer depends on."""
+
+
+class Catalog:
+    """Follows the registry. A reference moves to a new version only once that is loaded and warm."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.registry = Registry(settings.registry)
+        self.default = settings.default_model
+        self._settings = settings
+        self._names: list[str] = []
+        self._routes: dict[str, Served] = {}
+        self._resolving: dict[str, asyncio.Task[Served]] = {}
+        self._loaded: dict[Identity, Served] = {}
+        self._loading: dict[Identity, asyncio.Future[Served]] = {}
+        self._refused = TTLCache[tuple[str, int], str](1024, RETRY_SECONDS)
+        self._loader = ThreadPoolExecutor(1, thread_name_prefix="densor-load")
+
+    @property
+    def is_ready(self) -> bool:
+        return self.default in self._routes if self._settings.default_model else bool(self._routes)
+
+    @property
+    def in_use(self) -> set[Served]:
+        return set(self._routes.values())
+
+    async def get(self, reference: str | None) -> Served:
+        if reference is None and (reference := self.default) is None:
+            raise self._no_default()
+        served = self._routes.get(reference) or await asyncio.shield(self._resolution(reference))
+        served.used = time.monotonic()
+        return served
+
+    async def refresh(self) -> list[asyncio.Task[Served]]:
+        """Looks at every reference in use again, and at further live versions while there is room."""
+        self._names = await asyncio.to_thread(self.registry.names)
+        self.default = self._settings.default_model or (self._names[0] if len(self._names) == 1 else None)
+        room = max(self._settings.max_models - len(self.in_use), 0)
+        wanted = dict.fromkeys([self.default, *self._names] if self.default else self._names)
+        unrouted = [reference for reference in wanted if reference not in self._routes]
+        return [self._resolution(reference) for reference in [*self._routes, *unrouted[:room]]]
+
+    def close(self) -> None:
+        for task in self._resolving.values():
+            task.cancel()
+        self._loader.shutdown(wait=False, cancel_futures=True)
+
+    def _no_default(self) -> Exception:
+        if not self._names:
+            return RefusalError(503, "the registry holds no model yet", "not_ready")
+        return InputError(f"name a model: {', '.join(self._names)}", ("model",), "missing")
+
+    def _resolution(self, reference: str) -> asyncio.Task[Served]:
+        """One task for each reference, however many callers wait for it."""
+
+        def forget(task: asyncio.Task[Served]) -> None:
+            del self._resolving[reference]
+            with suppress(DensorError, asyncio.CancelledError):  # A refusal is logged where it arises.
+                task.result()
+
+        if reference not in self._resolving:
+            self._resolving[reference] = asyncio.create_task(self._resolve(reference))
+            self._resolving[reference].add_done_callback(forget)
+        return self._resolving[reference]
+
+    async def _resolve(self, reference: str) -> Served:
+        name, tag = split_reference(reference)
+        try:
+            listing = await asyncio.to_thread(self.registry.listing, name)
+            served = await self._first_sound(listing, listing.candidates(tag))
+        except NotFoundError:
+            self._routes.pop(reference, None)
+            raise
+        if self._routes.get(reference) is not served:
+            self._routes[reference] = served
+            served.used = time.monotonic()
+            log.info("serving", extra={"reference": reference, **served.signature})
+            self._evict()
+        return served
+
+    async def _first_sound(self, listing: Listing, versions: list[int]) -> Served:
+        """An alias on a bad version keeps its earlier meaning, also in a worker that has just started."""
+        for version in versions:
+            if (listing.name, version) not in self._refused:
+                try:
+                    return await self._version(await asyncio.to_thread(self.registry.open, listing, version))
+                except RegistryError as error:
+                    self._refused[listing.name, version] = str(error)
+                    metrics.REFUSED_VERSIONS.labels(listing.name).inc()
+                    log.warning("refused a version: %s", error, exc_info=error.__cause__)
+        raise RegistryError(self._refused.get((listing.name, versions[0]), f"{listing.name} is damaged"))
+
+    async def _version(self, stored: Stored) -> Served:
+        identity = (stored.name, stored.version, stored.digest)
+        if served := self._loaded.get(identity):
+            return served
+        if identity not in self._loading:
+            loading = self._loader.submit(_load, stored, self._settings.device)
+            self._loading[identity] = asyncio.wrap_future(loading)
+        try:
+            return self._loaded.setdefault(identity, await self._loading[identity])
+        finally:
+            self._loading.pop(identity, None)
+
+    def _evict(self) -> None:
+        """Versions that nothing points at go first. While there is room they stay, for a quick rollback."""
+        in_use = self.in_use
+        ranked = sorted(self._loaded.items(), key=lambda entry: (entry[1] in in_use, entry[1].used))
+        self._loaded = dict(ranked[-self._settings.max_models :])
+        self._routes = {
+            name: served for name, served in self._routes.items() if served in self._loaded.values()
+        }
+
+
+def _load(stored: Stored, device: Device) -> Served:
+    gc.collect()  # Frees the models evicted so far, whose modules refer to each other.
+    try:
+        model = stored.load(device)
+        model.warm()
+        scores = model.score_cells(model.table.parse_records([model.card.example]))
+    except RegistryError:
+        raise
+    except Exception as error:
+        raise RegistryError(f"{stored} failed its test query") from error
+    if not math.isfinite(scores.log_prob[0] + scores.risk[0]):
+        raise RegistryError(f"{stored} failed its test query: the score is not finite")
+    return Served(stored, model)

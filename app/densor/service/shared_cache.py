@@ -1,0 +1,134 @@
+"""Redis as a cache that can only help: it is read once a batch, written behind, and left alone when unwell.
+
+An entry is stored under a hash of its key and sealed with the key itself. So only the sender of the same
+request can read it, and an entry that was changed or moved is a miss.
+"""
+
+import asyncio
+import hashlib
+import logging
+import random
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from redis import RedisError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from densor.service import metrics
+from densor.service.messages import Reply
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 0.025
+"""The longest that a request waits for Redis."""
+
+TIMEOUT_SECONDS = 1.0
+PAUSE_SECONDS = 0.5
+MOST_UNWRITTEN_BYTES = 16 << 20
+NONCE_BYTES = 12
+
+# One command sets any number of entries with an expiry; MSETEX needs Redis 8.4.
+SET_ALL = "for i, name in ipairs(KEYS) do redis.call('SET', name, ARGV[i + 1], 'EX', ARGV[1]) end"
+
+Reads = list[tuple[bytes, asyncio.Future[Reply | None]]]
+
+_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Reply).decode
+
+
+class SharedCache:
+    def __init__(self, url: str, seconds: int) -> None:
+        # The exchange as a whole has a time-out, which is cheaper than one for each read and write.
+        self._redis = Redis.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0), protocol=2)
+        self._seconds = seconds
+        self._loop = asyncio.get_running_loop()
+        self._reads: Reads = []
+        self._writes: dict[bytes, bytes] = {}
+        self._unwritten_bytes = 0
+        self._wanted = asyncio.Event()
+        self._responsive = False
+        self._reachable: bool | None = None
+
+    def get(self, key: bytes) -> asyncio.Future[Reply | None]:
+        found: asyncio.Future[Reply | None] = self._loop.create_future()
+        if not self._responsive:
+            found.set_result(None)
+            return found
+        if not self._reads:
+            self._loop.call_later(PATIENCE_SECONDS, self._give_up, self._reads)
+            self._wanted.set()
+        self._reads.append((key, found))
+        return found
+
+    def put(self, key: bytes, reply: Reply) -> None:
+        if self._reachable and self._unwritten_bytes < MOST_UNWRITTEN_BYTES:
+            self._writes[_name(key)] = entry = _seal(key, reply)
+            self._unwritten_bytes += len(entry)
+            self._wanted.set()
+
+    async def exchange(self) -> None:
+        """One round trip with all that is waiting. Until one succeeds, every read is a miss at once."""
+        reads, writes = self._reads, self._writes
+        self._reads, self._writes, self._unwritten_bytes = [], {}, 0
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                entries = await self._round_trip([_name(key) for key, _ in reads], writes)
+        except (RedisError, OSError) as error:
+            self._report(error)
+            return
+        self._report(None)
+        for (key, found), entry in zip(reads, entries, strict=True):
+            if not found.done():
+                found.set_result(None if entry is None else _unseal(key, entry))
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await (self._wanted.wait() if self._reachable else asyncio.sleep(PAUSE_SECONDS))
+                self._wanted.clear()
+                await self.exchange()
+        finally:
+            await self._redis.aclose()
+
+    async def _round_trip(self, names: list[bytes], writes: dict[bytes, bytes]) -> list[bytes | None]:
+        commands = self._redis.pipeline(transaction=False)
+        if writes:
+            commands.eval(SET_ALL, len(writes), *writes, self._seconds, *writes.values())
+        if names:
+            commands.mget(names)
+        results = await (commands if len(commands) else commands.ping()).execute()
+        return results[-1] if names else []
+
+    def _give_up(self, reads: Reads) -> None:
+        for _, found in reads:
+            if not found.done():
+                found.set_result(None)
+                self._responsive = False
+
+    def _report(self, error: Exception | None) -> None:
+        self._responsive = error is None
+        if self._reachable != self._responsive:
+            self._reachable = self._responsive
+            metrics.REDIS_UP.set(self._reachable)
+            if error is None:
+                log.info("using Redis")
+            else:
+                log.warning("doing without Redis until it answers: %r", error)
+
+
+def _name(key: bytes) -> bytes:
+    return b"densor:" + hashlib.sha256(key).hexdigest().encode()
+
+
+def _seal(key: bytes, reply: Reply) -> bytes:
+    nonce = random.randbytes(NONCE_BYTES)  # It must not repeat for one key, but need not be secret.
+    return nonce + AESGCM(key).encrypt(nonce, _pack(reply), None)
+
+
+def _unseal(key: bytes, entry: bytes) -> Reply | None:
+    try:
+        return _unpack(AESGCM(key).decrypt(entry[:NONCE_BYTES], entry[NONCE_BYTES:], None))
+    except (InvalidTag, ValueError):
+        return None
