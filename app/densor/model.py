@@ -16,7 +16,7 @@ from densor.queries.likelihood import Likelihood
 from densor.queries.risk import Detector
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
-from densor.schemas.api import SampleRequest, ScoreOptions
+from densor.schemas.api import LogProbRequest, SampleRequest
 from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
@@ -34,7 +34,7 @@ Tensors = dict[str, Tensor]
 
 
 class Model:
-    """Data is a pandas, polars or Arrow table, a NumPy array, records or a path; results are the same kind."""
+    """Data is pandas, polars, Arrow, NumPy, records or a path. Results are the same kind of frame."""
 
     def __init__(self, likelihood: Likelihood, detector: Detector, card: Card) -> None:
         self.likelihood, self.detector, self.card = likelihood, detector, card
@@ -57,8 +57,8 @@ class Model:
         )
 
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
-        """Columns `log_prob`, `p_value`, `risk`, `anomaly`, `unseen`, `missing` and, with `explain`, `reasons`."""
-        options = checked(ScoreOptions, alpha=alpha, explain=explain)
+        """Columns log_prob, p_value, risk, anomaly, unseen, missing and, with `explain`, reasons."""
+        options = checked(LogProbRequest, records=[], alpha=alpha, explain=explain)
         cells = self.parse(data)
         self.check_scorable(cells)
         parts = (
@@ -73,7 +73,7 @@ class Model:
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
         event: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Each target's distribution given a record's other values, as columns like `sex=female`, `mass.mean`."""
+        """Each target's distribution given the other values, as columns like `sex=female`, `mass.mean`."""
         question = checked(Question, targets=targets, quantiles=quantiles, event=event or {})
         results = [
             result for part in _slices(self.parse(data)) for result in self.condition_cells(part, question)
@@ -89,7 +89,7 @@ class Model:
         restrict: bool = True,
         frame: FrameKind = "polars",
     ) -> Any:
-        """`n` synthetic records. `given` holds values, `{"min": .., "max": ..}` or `{"in": [..]}` by column."""
+        """Synthetic records. `given` has a value, `{"min": .., "max": ..}` or `{"in": [..]}` by column."""
         request = checked(SampleRequest, n=n, seed=seed, given=given or {}, rules=rules, restrict=restrict)
         seed = sample.new_seed() if request.seed is None else request.seed
         return frame_like(pl.concat(self.sample_batches(request.n, seed, request)), frame)

@@ -49,8 +49,8 @@ class Grid(nn.Module):
 class Sampler(nn.Module):
     """Draws the targets one by one, each from its conditional cut down to what is allowed.
 
-    `uniforms`, `low` and `high` have rows; the other inputs hold for all. The result is the states, the centres
-    and each row's log-weight: the log of the probability that the cuts kept.
+    `uniforms`, `low` and `high` have rows; the other inputs hold for all. The result is the states, the
+    centres and each row's log-weight: the log of the probability that the cuts kept.
     """
 
     def __init__(self, density: "Density") -> None:

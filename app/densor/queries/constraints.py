@@ -1,6 +1,7 @@
 """A caller's conditions, as a proposal to draw from and checks for what the proposal cannot promise."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,9 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
         column = table.index(name, ("given", name))
         region = table.region(column, condition, ("given", name))
         regions[column] = region & regions[column] if column in regions else region
+        if regions[column].is_empty:
+            where = "within its trained range (turn `restrict` off to leave it)" if trained else "at all"
+            raise InputError(f"the column has no such values {where}", ("given", name), "impossible")
     checks: list[Check] = [
         (table.rule_values(rule, ("rules", index)), np.inf if rule.weight is None else rule.weight)
         for index, rule in enumerate(conditions.rules)
@@ -60,18 +64,20 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
     return Constraints(likelihood, fixed, regions, checks)
 
 
-def _fixed_cells(likelihood: Likelihood, values: dict[str, object]) -> Cells:
+def _fixed_cells(likelihood: Likelihood, conditions: dict[str, Any]) -> Cells:
     table = likelihood.table
     try:
-        cells = table.parse_records([values])
+        cells = table.parse_records([conditions])
     except InputError as error:
         raise InputError(error.msg, ("given", *error.loc[2:]), error.type) from None
-    for name in values.keys() & {column.name for column in table.left_out}:
-        raise InputError("training left this column out, so nothing depends on it", ("given", name))
-    for column in np.flatnonzero(table.encode(cells).unseen):
-        if table.columns[column].sort == "labels" or np.isnan(cells[column, 0]):
-            name = table.names[column]
-            raise InputError("training showed this value too rarely, or never", ("given", name), "impossible")
+    for name, value in conditions.items():
+        if isinstance(value, list):
+            continue
+        column, loc = table.index(name, ("given", name)), ("given", name)
+        if (value is None or table.columns[column].sort == "labels") and table.region(
+            column, value, loc
+        ).is_empty:
+            raise InputError("training showed no such value in this column", loc, "impossible")
     return cells
 
 

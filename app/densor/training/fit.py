@@ -20,6 +20,7 @@ from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
 from densor.schemas.options import Recipe, TrainOptions
 from densor.tables.frames import to_polars
+from densor.tables.image import dequantised
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.table import Table
 from densor.training.batches import Rows
@@ -93,10 +94,7 @@ def fit(
     """
     options = options or TrainOptions()
     start = time.perf_counter()
-    whole = to_polars(data)
-    frame = normal_rows(whole, options)
-    if frame.height < FOLDS:
-        raise InputError(f"training needs at least {FOLDS} rows, got {frame.height}")
+    frame = _usable_rows(data, options, "training")
     table = infer_table(frame, options, inherit)
     if on_table:
         on_table(table)
@@ -115,14 +113,19 @@ def fit(
     return model
 
 
+def _usable_rows(data: Any, options: TrainOptions, purpose: str) -> pl.DataFrame:
+    frame = dequantised(normal_rows(to_polars(data), options), options)
+    if frame.height < FOLDS:
+        raise InputError(f"{purpose} needs at least {FOLDS} rows, got {frame.height}")
+    return frame
+
+
 def _hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
     """The held-out cells, and the rows left for training."""
     if valid is None:
         count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
         return job.summarised(index[:count]), index[count:]
-    frame = normal_rows(to_polars(valid), job.options)
-    if frame.height < FOLDS:
-        raise InputError(f"validation needs at least {FOLDS} rows, got {frame.height}")
+    frame = _usable_rows(valid, job.options, "validation")
     order = np.random.default_rng(job.options.seed).permutation(frame.height)
     return replace(job, frame=frame).summarised(order), index
 
