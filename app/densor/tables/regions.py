@@ -71,7 +71,9 @@ def allowed_by(column: AnyColumn, condition: Condition) -> tuple[Spans, bool]:
             )
     if isinstance(column, Number):
         nearest = column.snap(points)
-        points = np.unique(nearest[np.isclose(nearest, points, 1.2e-7, 0) & within(_all(column), nearest)])
+        points = np.unique(
+            nearest[np.isclose(nearest, points, 1.2e-7, 0) & within(column.everything, nearest)]
+        )
     return np.c_[points, points], bool(np.isnan(cells).any())
 
 
@@ -80,10 +82,6 @@ def trained(column: AnyColumn) -> Spans | None:
     if not isinstance(column, Labels):
         return column.span(column.low, column.high)
     return column.span(0, len(column.labels) - 1) if column.pooled and not column.holds_text else None
-
-
-def _all(column: Number) -> Spans:
-    return column.span(-math.inf, math.inf)
 
 
 def _range(column: Number | Moment, limits: Range) -> Spans:

@@ -2,9 +2,14 @@
 
 import math
 import re
+import unicodedata
 
-MISSING = frozenset({"", "?", "n/a", "#n/a", "n.a.", "null", "(null)", "nan", "<na>", "\\n"})
-MAYBE_MISSING = frozenset({"na", "-", "--", "\u2013", "\u2014", ".", "none", "nil", "nat", "missing"})
+import polars as pl
+
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+MISSING = frozenset({"", "?", "n/a", "n.a.", "null", "(null)", "nan", "<na>", "\\n", *_SPREADSHEET_ERRORS})
+DASHES = frozenset({"-", "--", "\u2013", "\u2014", "."})
+MAYBE_MISSING = DASHES | {"na", "none", "nil", "nat", "missing", "unknown"}
 """Empty among numbers and dates, but possibly a label among labels."""
 
 TRUTH = {"true": True, "yes": True, "t": True, "y": True, "false": False, "no": False, "f": False, "n": False}
@@ -18,12 +23,17 @@ _UNIT = re.compile(r"^([+-]?)[$€£¥₹]\s?|\s?[$€£¥₹%]$")
 _GROUPED = re.compile(
     r"([+-]?[1-9][0-9]{0,2}([.,'\u2019\s])(?:[0-9]{2,3}\2)*[0-9]{3})(?:(?!\2)[.,]([0-9]+))?"
 )
+_SURELY_DECIMAL = r"""(?x)
+    ^[^.,]*[0-9] \{0} ([0-9]{{1,2}}|[0-9]{{4,}}) [^0-9.,]*$  # not three digits after it
+    | ^-?(0|[0-9]{{4,}}) \{0} [0-9]+$                        # no group of thousands before it
+    | \{1} [0-9]{{3}} [.,] [0-9]                             # the other mark sets off thousands
+"""
 _LONGEST_NUMBER = 400
 
 
 def is_missing(text: str) -> bool:
-    folded = text.strip().lower()
-    return folded in MISSING or folded in MAYBE_MISSING
+    text = text.strip().lower()
+    return text in MISSING or text in MAYBE_MISSING
 
 
 def read_number(text: str, thousands: str = ",") -> float | None:
@@ -46,6 +56,25 @@ def _plain(text: str, thousands: str) -> str:
     if grouped and (grouped[2] in thousands or not _TWO_READINGS.match(text)):
         return f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
     return text.replace(",", ".")
+
+
+def decimal_marks(text: pl.Series) -> set[str]:
+    """The marks that some value can only be using for decimals."""
+    return {
+        mark for mark, other in (".,", ",.") if text.str.contains(_SURELY_DECIMAL.format(mark, other)).any()
+    }
+
+
+def folded(text: str) -> str:
+    """Without letter case, and with one way of writing each accent."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def gist(text: str) -> object:
+    """Equal for texts that mean the same: 0, 0.0, false and No."""
+    text = folded(text.strip())
+    number = read_number(text)
+    return TRUTH.get(text, text) if number is None else number
 
 
 def shown(value: object) -> str:

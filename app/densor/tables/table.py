@@ -1,8 +1,9 @@
 """A model's columns: the one place that maps raw values to cells, and cells to what a density takes."""
 
 import difflib
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -15,17 +16,19 @@ from densor.schemas.conditions import Condition, Rule
 from densor.schemas.errors import InputError, Location
 from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
 from densor.tables import regions, rules
-from densor.tables.columns.base import Stored
+from densor.tables.columns.base import Stored, is_text
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
 from densor.tables.frames import from_numpy
 from densor.tables.regions import AnyColumn, Region
-from densor.tables.spelling import shown
+from densor.tables.spelling import decimal_marks, folded, shown
 from densor.tables.succession import refusals
 from densor.tables.variables import Variables
 
 FEW_ROWS = 48
 """Up to this many, going value by value beats a handful of polars calls for each column."""
+
+_TELLING_ROWS = 1000
 
 
 class Table(Stored):
@@ -44,13 +47,15 @@ class Table(Stored):
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.names)}
+        return {name: index for index, known in enumerate(self.names) for name in _spellings(known)} | {
+            name: index for index, name in enumerate(self.names)
+        }
 
     @cached_property
     def _variables(self) -> Variables:
         return Variables(self.columns)
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return self._variables.layout
 
@@ -71,15 +76,11 @@ class Table(Stored):
         """Why `successor` would reject records that this table accepts."""
         return refusals([*self.columns, *self.left_out], [*successor.columns, *successor.left_out])
 
-    def spread(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Conditions by column. A table whose records nest several columns under one key unpacks them here."""
-        return given
-
     @cached_property
     def _parsers(self) -> dict[str, tuple[int, Callable[[Any], float]]]:
         """Values of left-out columns land in a spare place after the last column."""
-        ignored = {column.name: (len(self.columns), lambda _: OMITTED) for column in self.left_out}
-        return ignored | {column.name: (index, column.parse) for index, column in enumerate(self.columns)}
+        ignored = {column.name: (len(self.columns), _ignore) for column in self.left_out}
+        return ignored | {name: (index, self.columns[index].parse) for name, index in self._places.items()}
 
     def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
         parsers, blank = self._parsers, [OMITTED] * (len(self.columns) + 1)
@@ -100,22 +101,20 @@ class Table(Stored):
 
     def parse_frame(self, frame: pl.DataFrame) -> Cells:
         """A column that the frame lacks is omitted."""
-        names = frame.columns
-        for name in names:
-            if name not in self._parsers:
-                self.index(name, ("records", 0, name))
-        if 0 < frame.height <= FEW_ROWS:
-            rows = [
-                {n: v if v == v else None for n, v in zip(names, row, strict=True)} for row in frame.rows()
-            ]
-            try:
-                return self.parse_records(rows)
-            except InputError:
-                pass  # A whole column can settle what one value cannot, such as day or month first.
-        cells = np.empty((len(self.columns), frame.height))
-        present = dict(zip(names, frame.get_columns(), strict=True))
-        for row, column in zip(cells, self.columns, strict=True):
-            row[:] = _parse_series(column, present[column.name]) if column.name in present else OMITTED
+        present = {}
+        for series in frame.get_columns():
+            if series.name not in self._parsers:
+                self.index(series.name)
+            present[self._parsers[series.name][0]] = series
+        columns = _as_written(self.columns, present)
+        if 0 < frame.height <= FEW_ROWS and columns is self.columns:
+            # A whole column can settle what one value cannot, such as day or month first.
+            with suppress(InputError):
+                rows = frame.to_dicts()
+                return self.parse_records([{k: v if v == v else None for k, v in r.items()} for r in rows])
+        cells = np.empty((len(columns), frame.height))
+        for index, column in enumerate(columns):
+            cells[index] = _parse_series(column, present[index]) if index in present else OMITTED
         return cells
 
     @cached_property
@@ -206,10 +205,36 @@ class Table(Stored):
 
 
 def unknown_column(name: str, names: Collection[str], loc: Location = ()) -> InputError:
-    folded = {known.casefold(): known for known in names}
-    nearest = difflib.get_close_matches(str(name)[:200].casefold(), folded, n=1, cutoff=0.0)
-    advice = f"; did you mean {folded[nearest[0]]!r}?" if nearest else ""
-    return InputError(f"no column named {shown(name)}{advice}", loc, "unknown_column")
+    known = {folded(known): known for known in names}
+    nearest = difflib.get_close_matches(folded(str(name)[:200]), known, n=1)
+    listed = ", ".join(list(names)[:20]) + ", ..." * (len(names) > 20)
+    advice = f"did you mean {known[nearest[0]]!r}?" if nearest else f"the columns are {listed}"
+    return InputError(f"no column named {shown(name)}; {advice}", loc, "unknown_column")
+
+
+def _spellings(name: str) -> set[str]:
+    """macOS writes an accent as a character of its own."""
+    return {name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)}
+
+
+def _ignore(value: Any) -> float:
+    return OMITTED
+
+
+def _as_written(columns: Sequence[AnyColumn], present: Mapping[int, pl.Series]) -> Sequence[AnyColumn]:
+    """The columns, set to read 1.234 and 1,234 by this file's decimal mark if its other numbers show one."""
+    numbers = {
+        i: c for i, c in enumerate(columns) if c.sort == "number" and i in present and is_text(present[i])
+    }
+    if not numbers:
+        return columns
+    text = pl.concat([present[index].head(_TELLING_ROWS).cast(pl.String) for index in numbers])
+    if all(c.thousands != "." for c in numbers.values()) and not text.str.contains(",", literal=True).any():
+        return columns
+    if len(marks := decimal_marks(text)) != 1:
+        return columns
+    thousands = "." if "," in marks else ","
+    return [c.changed(thousands=thousands) if i in numbers else c for i, c in enumerate(columns)]
 
 
 def _parse_series(column: AnyColumn, series: pl.Series) -> NDArray[np.float64]:

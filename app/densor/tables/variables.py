@@ -78,7 +78,7 @@ class Variables:
                 cells[index] = fixed[index]
             elif index not in self.moments:
                 cells[index] = drawn(variables[0], regions[index].spans if index in regions else None)
-        # Anchors first, then the anchors of fixed moments move into place, then the gaps follow their anchors.
+        # Anchors come first, then move to suit any fixed moment, and only then do the other gaps follow them.
         for index, moment in sorted(
             self.moments.items(), key=lambda m: (m[1].anchor is not None, m[0] not in fixed)
         ):

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,15 @@ PRIVACY_FLOOR = 5
 
 
 class Stored(BaseModel):
+    """Pydantic's own copies and comparisons would take in cached properties. These use the fields alone."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def changed(self, **changes: Any) -> Self:
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self.model_dump() == other.model_dump()
 
 
 class Column(Stored):
@@ -84,6 +92,7 @@ def is_text(series: pl.Series) -> bool:
 
 def parse_distinct(series: pl.Series, parse: Callable[[Any], float], known: Floats | None = None) -> Floats:
     """Fills in the cells that `known` has as NaN, with one call of `parse` for each distinct value."""
+    series = series.fill_nan(None) if series.dtype.is_float() else series
     cells = np.full(len(series), np.nan) if known is None else known
     open_rows = np.isnan(cells)
     if np.count_nonzero(open_rows) == series.null_count():

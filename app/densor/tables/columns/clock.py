@@ -1,7 +1,8 @@
-"""How a column writes its dates or times. A cell is seconds since 1970, or since midnight for a time of day."""
+"""How a column writes its times. A cell is seconds since 1970, or since midnight for a time of day."""
 
 import math
-from datetime import date, time
+import re
+from datetime import UTC, date, datetime, time
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from densor.tables.spelling import is_missing, read_number, shown
 
 FIRST, LAST = -62_135_424_000.0, 253_402_214_400.0
 """The years 1 to 9999."""
+
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?")
 
 
 class Clock(Column):
@@ -32,6 +35,8 @@ class Clock(Column):
     def parse(self, value: Any) -> float:
         if value is None or (isinstance(value, str) and is_missing(value)):
             return NULL
+        if (cell := self._parse_iso(value)) is not None:
+            return cell
         if self.epoch and not isinstance(value, date | time) and not _is_words(value):
             cell = parse_number(value, ",") / self.epoch
         else:
@@ -42,13 +47,25 @@ class Clock(Column):
             raise InputError(f"expected a time in the years 1 to 9999, got {shown(value)}")
         return cell
 
+    def _parse_iso(self, value: Any) -> float | None:
+        """A short cut for the usual form, where it needs no zone's rules."""
+        if not isinstance(value, str) or self.kind == "time" or not _ISO.fullmatch(value):
+            return None
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+        if (moment.tzinfo is None) != (self.zone is None) or (self.kind == "date" and len(value) > 10):
+            return None
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
     def parse_series(self, series: pl.Series) -> Floats:
         if self.epoch and (series.dtype.is_numeric() or not _is_words(dates.without_missing(series).max())):
             cells = parse_numbers(series, ",") / self.epoch
         elif is_text(series) or series.dtype in (pl.Datetime, pl.Date, pl.Time):
             cells = self._join(dates.split_series(series, self._order_of(series)), series.name)
         else:
-            return parse_distinct(series.fill_nan(None) if series.dtype.is_float() else series, self.parse)
+            return parse_distinct(series, self.parse)
         for row in np.flatnonzero((cells < FIRST) | (cells > LAST))[:1].tolist():
             raise InputError("expected a time in the years 1 to 9999", ("records", row, series.name))
         return cells

@@ -1,4 +1,4 @@
-"""Categories and booleans. A cell is a label's place in the vocabulary; the place after the last is the pool."""
+"""Categories and booleans. A cell is a label's place in the vocabulary, and the next place is the pool."""
 
 import math
 from collections import Counter
@@ -22,7 +22,7 @@ from densor.tables.columns.base import (
     polars_dtype,
     within,
 )
-from densor.tables.spelling import TRUTH, is_missing, read_number, shown
+from densor.tables.spelling import TRUTH, folded, is_missing, read_number, shown
 
 Label = bool | int | float | str
 
@@ -84,7 +84,7 @@ class Labels(Column):
     def _keys(self, label: Label) -> set[Any]:
         if not isinstance(label, str):
             return {label}
-        return {label.casefold(), _meaning(label, truth=self.kind == "boolean")} - {None}
+        return {folded(label), _meaning(label, truth=self.kind == "boolean")} - {None}
 
     def parse(self, value: Any) -> float:
         try:
@@ -93,7 +93,7 @@ class Labels(Column):
             return self._parse_text(value.strip()) if isinstance(value, str) else self._parse_other(value)
 
     def _parse_text(self, text: str) -> float:
-        cell = self._cells.get(text, self._loose_cells.get(text.casefold()))
+        cell = self._cells.get(text, self._loose_cells.get(folded(text)))
         if cell is not None:
             return cell
         if is_missing(text) and not (self.na_is_label and text.lower() == "na"):
@@ -126,33 +126,29 @@ class Labels(Column):
             places = series.cast(pl.String).cast(self._enum, strict=False).to_physical()
             return parse_distinct(series, self.parse, places.cast(pl.Float64).to_numpy())
         if self.labels == (0, 1) and (series.dtype.is_numeric() or series.dtype == pl.Boolean):
-            return self.parse_bits(series.cast(pl.Float64).to_numpy(), series)
-        return parse_distinct(series.fill_nan(None) if series.dtype.is_float() else series, self.parse)
-
-    def parse_bits(self, values: Floats, series: pl.Series) -> Floats:
-        known = np.where((values == 0) | (values == 1), values, np.nan)
-        return parse_distinct(series.fill_nan(None) if series.dtype.is_float() else series, self.parse, known)
+            bits = series.cast(pl.Float64).to_numpy()
+            return parse_distinct(series, self.parse, np.where((bits == 0) | (bits == 1), bits, np.nan))
+        return parse_distinct(series, self.parse)
 
     @cached_property
     def _shown(self) -> list[Label | None]:
         return [*self.labels, POOL if self.holds_text else None, None]
 
     @cached_property
-    def _shown_series(self) -> list[pl.Series]:
-        # In a list, because models compare their attributes and a Series has no truth value.
-        return [pl.Series(self.name, self._shown).cast(polars_dtype(self.dtype))]
+    def _shown_series(self) -> pl.Series:
+        return pl.Series(self.name, self._shown).cast(polars_dtype(self.dtype))
 
     def _places(self, cells: Floats) -> NDArray[np.uint32]:
         return np.fmin(cells, len(self.labels) + 1).astype(np.uint32)
 
     def to_series(self, cells: Floats) -> pl.Series:
-        return self._shown_series[0].gather(self._places(cells))
+        return self._shown_series.gather(self._places(cells))
 
     def to_values(self, cells: Floats) -> list[Any]:
         return list(map(self._shown.__getitem__, self._places(cells).tolist()))
 
     def scoring_tables(self) -> tuple[NDArray[np.int32], Floats, NDArray[np.bool_]]:
-        """The state, the offset and "unseen" of each label, then the pool, an omitted cell and an empty one."""
+        """State, offset and "unseen" for each label, then the pool, an omitted cell and an empty one."""
         grouping, null = self.grouping, self.null_class
         pool_offset = -math.log(self.pooled + 1) if self.pooled else LOG_UNSEEN
         states = np.r_[grouping.of_cell, ABSENT, ABSENT if null is None else null]

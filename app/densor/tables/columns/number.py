@@ -122,7 +122,7 @@ class Number(Column):
     def decode(self, state: NDArray[np.int32], centre: NDArray[Any], spans: Spans | None) -> Floats:
         values = self.from_z(centre)
         # Drawn in float32, a value can fall a hair outside the stretch that it was drawn from.
-        spans = self._everything[0] if spans is None or not len(spans) else spans
+        spans = self.everything if spans is None or not len(spans) else spans
         nearest = (spans[:-1, 1] / 2 + spans[1:, 0] / 2).searchsorted(values) if len(spans) > 1 else 0
         values = values.clip(spans[nearest, 0], spans[nearest, 1])
         if self.classes == 1:
@@ -130,8 +130,8 @@ class Number(Column):
         return np.where(state == 0, values, np.array([NULL, *self.atoms, NULL])[state])
 
     @cached_property
-    def _everything(self) -> list[Spans]:
-        return [self.span(-math.inf, math.inf)]
+    def everything(self) -> Spans:
+        return self.span(-math.inf, math.inf)
 
     def span(self, low: float, high: float) -> Spans:
         ends = np.array([max(low, self.bounds[0]), min(high, self.bounds[1])])
@@ -179,7 +179,7 @@ def parse_numbers(series: pl.Series, thousands: str) -> Floats:
     if series.dtype.is_numeric():
         values = series.cast(pl.Float64).to_numpy()
         if series.dtype.is_float() and np.isinf(values).any():
-            parse_distinct(series.fill_nan(None), parse, np.where(np.isinf(values), np.nan, values))
+            parse_distinct(series, parse, np.where(np.isinf(values), np.nan, values))
         return values
     return parse_distinct(series, parse, plain_numbers(series, thousands) if is_text(series) else None)
 

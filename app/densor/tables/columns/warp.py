@@ -38,7 +38,7 @@ class Warp(Stored):
 
     @classmethod
     def fit(cls, values: Floats, weights: Floats, step: float) -> Self:
-        """The candidate under which the sorted `values` look most Gaussian. Units play no part in the choice."""
+        """The candidate under which the sorted `values` look most Gaussian, whatever their unit."""
         running = weights.cumsum()
         points = values[running.searchsorted((np.arange(_POINTS) + 0.499) / _POINTS * running[-1])]
         locs, scales = _candidates(points.clip(-_SCALES[1], _SCALES[1]), step)

@@ -1,6 +1,7 @@
 """Decides what kind of column a series is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -126,13 +127,13 @@ class Reader:
                 raise _with_advice(error, series.name) if error.loc else error from None
             return series
 
+    @cached_property
     def _thousands(self) -> str:
         inherited = self.old.thousands if isinstance(self.old, Number) else None
         return self.conventions.thousands(self.series, self.asked, inherited) if is_text(self.series) else ","
 
     def _numbers(self) -> pl.Series:
-        self.thousands = self._thousands()
-        return written.as_numbers(self.series, self.thousands) if is_text(self.series) else self.series
+        return written.as_numbers(self.series, self._thousands) if is_text(self.series) else self.series
 
     def _are_codes(self, series: pl.Series) -> bool:
         if not series.dtype.is_integer():
@@ -142,22 +143,21 @@ class Reader:
         )
 
     def _number(self, series: pl.Series, reason: str) -> Number:
-        thousands = getattr(self, "thousands", ",")
         old = self.old if isinstance(self.old, Number) and not self.asked else None
         step = {"real": 0.0, "integer": 1.0}.get(self.asked or "", 0.0 if old and not old.step else None)
         keeps_type = not is_text(series) and not (
             series.dtype.is_integer() and (step == 0 or (old and old.step % 1))
         )
         number = fit_number(
-            parse_numbers(series, thousands),
+            parse_numbers(series, self._thousands),
             step=step,
             old_step=old.step if old else 0.0,
             masses=self.asked != "real",
             name=series.name,
             dtype=stored_dtype(series.dtype) if keeps_type else ("Float64",),
-            thousands=thousands,
+            thousands=self._thousands,
         )
-        return number.model_copy(update={"reason": reason or _why(number), "thousands": _marks(number)})
+        return number.changed(reason=reason or _why(number), thousands=_marks(number))
 
     def _moment(self, series: pl.Series, kind: str | None, reason: str) -> Moment:
         if kind in ("dmy", "mdy"):

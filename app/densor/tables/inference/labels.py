@@ -7,12 +7,12 @@ import polars as pl
 from densor.tables.columns.base import PRIVACY_FLOOR, is_text, stored_dtype
 from densor.tables.columns.labels import GROUPS, OWN_CLASSES, POOL, Labels
 from densor.tables.columns.left_out import LeftOut
-from densor.tables.spelling import MISSING, TRUTH
+from densor.tables.spelling import DASHES, MISSING, TRUTH
 
 MAX_LABELS = 100_000
 
 _UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
-_WORDS = r"^[^0-9]*\p{L}{3}[^0-9]*$"
+_WORDS = r"^[^0-9]*[\p{L}\p{M}]{3}[^0-9]*$"
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|zip|zip ?code|post(al)? ?code|phone|ssn)$")
 _ENOUGH_FOR_AN_ID = 10
 
@@ -26,7 +26,7 @@ def is_named_as_code(name: str) -> bool:
 
 
 class Tally:
-    """The rows of each distinct value, commonest first, with spellings merged and missing values set aside."""
+    """The rows of each distinct value, commonest first, with spellings merged and missing ones set aside."""
 
     def __init__(self, series: pl.Series) -> None:
         self.series, self.na_is_label = series, False
@@ -42,10 +42,10 @@ class Tally:
         counts = counts.with_columns(label.cast(pl.String).str.strip_chars()).filter(~lower.is_in([*MISSING]))
         others = counts.filter(lower != "na")["label"]
         self.na_is_label = _are_short_codes(others)
-        dashes = ["-", "--", "\u2013", "\u2014", "."] if others.str.len_chars().gt(2).any() else []
+        dashes = [*DASHES] if others.str.len_chars().gt(2).any() else []
         counts = counts.filter(~lower.is_in(dashes if self.na_is_label else ["na", *dashes]))
         # Letter case tells short codes apart (mW, MW), but not words.
-        key = pl.when(label.str.contains(_WORDS)).then(lower).otherwise(label)
+        key = pl.when(label.str.contains(_WORDS)).then(lower).otherwise(label).str.normalize("NFKC")
         counts = counts.sort("rows", "label", descending=[True, False])
         return counts.group_by(key.alias("key")).agg(label.first(), pl.col("rows").sum()).drop("key")
 

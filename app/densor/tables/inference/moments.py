@@ -58,8 +58,8 @@ def fit_moment(
     common = int(np.gcd.reduce(micros))
     step = next(step for step in _STEPS[moment.kind != "date" :] if common % round(step * 1e6) == 0)
     nullable = bool(np.isnan(cells).any())
-    return _with(
-        moment, step=float(step), low=float(present.min()), high=float(present.max()), nullable=nullable
+    return moment.changed(
+        step=float(step), low=float(present.min()), high=float(present.max()), nullable=nullable
     )
 
 
@@ -106,7 +106,7 @@ def link(moments: dict[int, Moment], cells: dict[int, Floats]) -> dict[int, Mome
         in_days = moment.kind == "date" or spreads[anchor] > 2 * DAY
         reference = moments[anchor].low if moments[anchor].nullable else None
         linked[index] = _counted(
-            _with(moment, anchor=anchor, gap_in_days=in_days, reference=reference), own, cells[anchor]
+            moment.changed(anchor=anchor, gap_in_days=in_days, reference=reference), own, cells[anchor]
         )
     return linked
 
@@ -122,9 +122,4 @@ def _counted(moment: Moment, cells: Floats, anchor: Floats) -> Moment:
     is_gap = moment.anchor is not None
     counts = pieces[0] if is_gap else pieces[-1][np.isfinite(pieces[-1])]
     number = fit_number(counts, step=None if is_gap else 1.0, old_step=1.0, masses=is_gap, name=moment.name)
-    return _with(moment, count=number)
-
-
-def _with(moment: Moment, **changes: Any) -> Moment:
-    # model_copy would carry over what the original has cached.
-    return Moment(**{name: getattr(moment, name) for name in Moment.model_fields} | changes)
+    return moment.changed(count=number)

@@ -1,5 +1,7 @@
 """Puts a table together from its columns and the training options."""
 
+from collections.abc import Mapping
+from typing import Any
 from zoneinfo import available_timezones
 
 import numpy as np
@@ -9,12 +11,13 @@ from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.moment import Moment
+from densor.tables.image import ImageTable, holds_images, infer_image_table
 from densor.tables.inference.column import KINDS, Reader
 from densor.tables.inference.moments import link
 from densor.tables.inference.orders import find_orders
 from densor.tables.inference.written import Conventions
 from densor.tables.regions import AnyColumn
-from densor.tables.spelling import TRUTH, read_number
+from densor.tables.spelling import gist
 from densor.tables.table import Table, unknown_column
 
 MAX_COLUMNS = 2_000
@@ -23,6 +26,8 @@ MAX_CELLS = 1_000_000_000
 
 def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | None = None) -> Table:
     _check_size(frame)
+    if holds_images(frame):
+        return infer_image_table(frame, options)
     _check_options(frame, options)
     old = {column.name: column for column in (*inherit.columns, *inherit.left_out)} if inherit else {}
     conventions = Conventions(frame)
@@ -42,6 +47,11 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
         raise InputError(f"no column is left to model ({reasons}); --type COLUMN=KIND keeps one")
     orders = find_orders(columns, frame, Table(columns=columns).parse_frame)
     return Table(columns=columns, left_out=left_out, header=tuple(frame.columns), orders=orders)
+
+
+def load_table(document: Mapping[str, Any]) -> Table:
+    """The reverse of `Table.model_dump`."""
+    return (ImageTable if "shape" in document else Table).model_validate(document)
 
 
 def _linked(columns: list[AnyColumn], frame: pl.DataFrame) -> tuple[AnyColumn, ...]:
@@ -84,14 +94,8 @@ def normal_rows(frame: pl.DataFrame, options: TrainOptions) -> pl.DataFrame:
             raise unknown_column(name, frame.columns, ("--normal",))
         text = frame[name].cast(pl.String).fill_null("")
         spellings = text.unique().to_list()
-        matches = [s for s in spellings if _gist(s) == _gist(wanted)]
+        matches = [s for s in spellings if gist(s) == gist(wanted)]
         keep &= text.is_in(matches).to_numpy()
         if not keep.any():
             raise InputError(f"no row has {name} = {wanted!r}", ("--normal",))
     return frame.filter(keep) if options.normal else frame
-
-
-def _gist(text: str) -> object:
-    text = text.strip().casefold()
-    number = read_number(text)
-    return TRUTH.get(text, text) if number is None else number

@@ -8,13 +8,11 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.tables import dates
-from densor.tables.columns.base import is_text, parse_distinct
+from densor.tables.columns.base import PRIVACY_FLOOR, is_text, parse_distinct
 from densor.tables.columns.number import EXACT_INTEGERS, parse_numbers, plain_numbers
-from densor.tables.spelling import TWO_READINGS, is_missing, read_number
+from densor.tables.spelling import TWO_READINGS, decimal_marks, is_missing, read_number
 
 _PROBE = 300
-_DECIMAL = r"^[^.,]*[0-9]\{0}([0-9]{{1,2}}|[0-9]{{4,}})[^0-9.,]*$|^-?(0|[0-9]{{4,}})\{0}[0-9]+$|\{1}[0-9]{{3}}\{0}[0-9]"
-_GROUPED_TWICE = r"\{0}[0-9]{{3}}\{0}[0-9]{{3}}"
 _CODE = r"^(0[0-9]+|\+[0-9]{8,})$"
 
 
@@ -54,7 +52,10 @@ class Conventions:
     @cached_property
     def _marks(self) -> set[str]:
         return {
-            mark for series in self.texts if are_numbers(probe(series)) for mark in _decimal_marks(series)
+            mark
+            for series in self.texts
+            if are_numbers(probe(series))
+            for mark in decimal_marks(series.cast(pl.String))
         }
 
     @cached_property
@@ -69,7 +70,7 @@ class Conventions:
         if unclear.is_empty():
             return ","
         mark, other = (",", ".") if "," in unclear[0] else (".", ",")
-        own = _decimal_marks(text)
+        own = decimal_marks(text)
         if len(own) == 1:
             return other if mark in own else mark
         if kind in ("integer", "decimal", "real"):
@@ -97,16 +98,6 @@ class Conventions:
         )
 
 
-def _decimal_marks(series: pl.Series) -> set[str]:
-    """The marks that some value of the column can only use for decimals."""
-    text = series.cast(pl.String)
-    return {
-        mark
-        for mark, other in (".,", ",.")
-        if text.str.contains(f"{_DECIMAL.format(mark, other)}|{_GROUPED_TWICE.format(other)}").any()
-    }
-
-
 def as_numbers(series: pl.Series, thousands: str) -> pl.Series:
     """Integers where the text has no decimals. Those too long for a float keep every digit."""
     integers = series.cast(pl.String).cast(pl.Int64, strict=False)
@@ -125,10 +116,10 @@ def as_numbers(series: pl.Series, thousands: str) -> pl.Series:
 
 
 def has_only_slips(series: pl.Series) -> bool:
-    """Whether the text that is no number is a few slips in a column of numbers, rather than labels."""
+    """Whether the values that are not numbers are mere slips, rather than labels."""
     plain = plain_numbers(series, ",")
     is_slip = parse_distinct(
         series, lambda text: float(not is_missing(text) and read_number(text) is None), plain * 0
     )
     slips = series.filter(is_slip == 1)
-    return len(slips) <= max(0.02 * len(series), 1) and slips.n_unique() <= 10 and series.n_unique() > 30
+    return slips.n_unique() <= 10 and series.n_unique() > (8 if len(slips) < PRIVACY_FLOOR else 30)
