@@ -1,6 +1,6 @@
 """What a user may say about training. Every setting has a default that suits the data."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, PositiveInt
 
@@ -32,6 +32,10 @@ class Schedule(Strict):
     batch_size: int = Field(default=512, gt=0, le=65_536)
     learning_rate: FiniteFloat = Field(default=0.01, gt=0)
     weight_decay: FiniteFloat = Field(default=0.1, ge=0)
+    sparsity: FiniteFloat = Field(default=0.0, ge=0)
+    """Each step moves every matrix entry towards zero by this share of the learning rate, like a lasso."""
+    optimizer: Literal["muon", "adamw"] = "muon"
+    """For the matrices. Muon learns faster; AdamW overfits a wide table of few rows later."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     complete_share: float = Field(default=0.5, ge=0, le=1)
 

@@ -134,7 +134,7 @@ def infer_image_table(frame: pl.DataFrame, options: TrainOptions) -> ImageTable:
         warp=Warp(loc=probe.mean(), scale=STRAIGHT_WITHIN * deviation, spread=1 / STRAIGHT_WITHIN),
     )
     names = (IMAGE + "".join(f"[{index}]" for index in place) for place in np.ndindex(shape))
-    return ImageTable(columns=tuple(pixel.model_copy(update={"name": name}) for name in names), shape=shape)
+    return ImageTable(columns=tuple(pixel.changed(name=name) for name in names), shape=shape)
 
 
 def _asked_kind(options: TrainOptions) -> str | None:
