@@ -1,6 +1,6 @@
 """The manual's examples run, each page from top to bottom, and its links lead somewhere.
 
-A page's `python` blocks run, as do the `densor` and `curl` commands in its `sh` blocks. Training is cut short.
+A page's `python` blocks run, as do the `densor` and `curl` commands in its `sh` blocks, with short training.
 """
 
 import re

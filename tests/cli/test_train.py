@@ -57,8 +57,9 @@ def test_retraining_inherits_and_waits_for_promotion(densor, payments):
     assert second.card().options == first.card().options.model_copy(update={"seed": 3})
     assert second.card().architecture == first.card().architecture
 
-    assert "pay@3 is live" in densor(*TRAIN, "--fresh", "--promote").out
-    assert {"note", "fraud"} <= set(Registry().resolve("pay").table().names)
+    assert "pay@3 is live" in densor(*TRAIN, "--promote").out
+    densor(*TRAIN, "--fresh")
+    assert {"note", "fraud"} <= set(Registry().resolve("pay@4").table().names)
 
 
 def test_promotion_is_refused_when_records_would_be_rejected(densor, refused, payments):

@@ -105,7 +105,7 @@ def test_a_shop_called_total_is_a_record(read):
 
 
 def test_json_lines_take_their_columns_from_the_whole_file(read):
-    frame = read('{"a": 1}\n' * 500_000 + '\n{"b": "x", "a": 2.5}\n', "t.jsonl")
+    frame = read(('{"a": 1}' + " " * 1000 + "\n") * 5000 + '\n{"b": "x", "a": 2.5}\n', "t.jsonl")
     assert frame.rows()[-2:] == [(1.0, None), (2.5, "x")]
 
 

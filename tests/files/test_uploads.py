@@ -59,3 +59,22 @@ def test_a_damaged_body_gives_a_table_or_an_input_error(format):
         with suppress(InputError):
             readable += isinstance(read_bytes(bytes(body), format, LIMIT), pl.DataFrame)
     assert 0 < readable < 150
+
+
+def test_json_lines_cannot_ask_for_a_huge_empty_table():
+    body = "".join(f'{{"key{row % 2000}": 1}}\n' for row in range(20_000)).encode()
+    with pytest.raises(TooLargeError, match="2,000 different keys"):
+        read_bytes(body, "jsonl")
+
+
+@pytest.mark.parametrize(
+    ("format", "body"),
+    [
+        ("csv", ",".join(f"c{index}" for index in range(20_000))),
+        ("jsonl", "".join(f'{{"c{index}": 1}}\n' for index in range(20_000))),
+    ],
+    ids=["csv", "jsonl"],
+)
+def test_too_many_columns_are_refused(format, body):
+    with pytest.raises(TooLargeError, match="20,000 columns"):
+        read_bytes(body.encode(), format)

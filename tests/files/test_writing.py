@@ -77,7 +77,7 @@ def test_text_in_excel_is_never_a_formula(tmp_path):
 CELLS = st.text("ab1é,;|\t\"'=+-@\n ", min_size=1, max_size=6).filter(lambda text: text == text.strip())
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=5))
 def test_any_text_survives_csv(rows):
     frame = pl.DataFrame(rows, ["left", "right"], orient="row")

@@ -102,7 +102,9 @@ def fit_with_progress(data: Any, options: "TrainOptions", **arguments: Any) -> "
     with progress_bar("Training", 1) as update:
 
         def on_progress(progress: "Progress") -> None:
-            update(completed=progress.fraction, note=f"held-out log-likelihood {progress.valid_log_prob:.3f}")
+            update(completed=progress.fraction)
+            if progress.valid_log_prob is not None:
+                update(note=f"held-out log-likelihood {progress.valid_log_prob:.3f}")
 
         return fit(data, options, on_progress=on_progress, **arguments)
 

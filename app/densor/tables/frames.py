@@ -12,7 +12,7 @@ import polars.selectors as cs
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
-from densor.tables.files.sheets import check_distinct
+from densor.tables.files.sheets import check_names, check_width
 
 FrameKind = Literal["polars", "pandas", "arrow", "numpy"]
 
@@ -70,7 +70,8 @@ def from_numpy(array: NDArray[Any]) -> pl.DataFrame:
         return pl.DataFrame([pl.Series(IMAGE, _native(array))])
     if array.ndim not in (1, 2):
         raise InputError(f"expected (rows, columns) or (rows, height, width[, channels]), got {array.shape}")
-    columns = array.T if array.ndim == 2 else [array]
+    columns = array.T if array.ndim == 2 else array[None]
+    check_width(len(columns))
     return pl.DataFrame([_from_array(f"x{index}", column) for index, column in enumerate(columns)])
 
 
@@ -99,7 +100,7 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
-    check_distinct([str(name) for name in frame.columns])
+    check_names([str(name) for name in frame.columns])
     return pl.DataFrame([_from_pandas_column(str(name), column) for name, column in frame.items()])
 
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 import polars as pl
 import pyarrow as pa
 
-from densor.tables.files.sheets import check_distinct
+from densor.tables.files.sheets import check_names
 
 PANDAS_INDEX = r"^__(index_level_\d+|null_dask_index)__$"
 """pandas stores a frame's unnamed index as a column, which was never part of the table."""
@@ -28,7 +28,7 @@ def read(source: Path | bytes) -> Iterator[pl.DataFrame]:
 
 
 def to_frame(table: pa.Table | pa.RecordBatch) -> pl.DataFrame:
-    check_distinct(table.schema.names)
+    check_names(table.schema.names)
     return pl.DataFrame(table).select(pl.exclude(PANDAS_INDEX))
 
 

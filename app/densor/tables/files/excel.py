@@ -12,9 +12,9 @@ import xlsxwriter
 
 from densor.schemas.errors import InputError, TooLargeError
 from densor.tables.files import sheets
+from densor.tables.files.sheets import MAX_COLUMNS
 
 MAX_ROWS = 1_048_575
-MAX_COLUMNS = 16_384
 MAX_CHARACTERS = 32_767
 
 _LARGEST_EXACT = 10**15 - 1

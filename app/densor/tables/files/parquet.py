@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from densor.schemas.errors import InputError
 from densor.tables.files.arrow import PANDAS_INDEX, to_frame, write_with
-from densor.tables.files.sheets import check_distinct
+from densor.tables.files.sheets import check_names
 
 _BLOCK_ROWS = 65_536
 _PIECE_ROWS = 500_000
@@ -45,7 +45,7 @@ def pieces(root: Path) -> list[Piece]:
     parts = {path: pyarrow.parquet.read_metadata(path) for path in _parts(root)}
     schemas = [metadata.schema.to_arrow_schema() for metadata in parts.values()]
     for path, schema in zip(parts, schemas, strict=True):
-        check_distinct(schema.names)
+        check_names(schema.names)
         if set(schema.names) != set(schemas[0].names):
             raise InputError(f"{path.name} has other columns than {next(iter(parts)).name}")
     schema = pa.unify_schemas(schemas, promote_options="permissive")

@@ -9,7 +9,10 @@ from statistics import mode
 import polars as pl
 import polars.selectors as cs
 
-from densor.schemas.errors import InputError
+from densor.schemas.errors import InputError, TooLargeError
+
+MAX_COLUMNS = 16_384
+"""As many as an Excel sheet has."""
 
 HEAD_ROWS = 200
 """The header is looked for in this many rows."""
@@ -49,11 +52,17 @@ def column_names(header: Row) -> list[str]:
     if number := next(filter(_DECIMAL.fullmatch, names), None):
         raise InputError(f"the first row holds the number {number}; add a row of column names above it")
     names = [re.sub(f"^'({_FORMULA})", r"\1", name) or _unnamed(index) for index, name in enumerate(names)]
-    check_distinct(names)
+    check_names(names)
     return names
 
 
-def check_distinct(names: Sequence[str]) -> None:
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise TooLargeError(f"the table has {columns:,} columns; at most {MAX_COLUMNS:,} can be read")
+
+
+def check_names(names: Sequence[str]) -> None:
+    check_width(len(names))
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}; rename or remove all but one")
@@ -74,8 +83,7 @@ def padding(frame: pl.DataFrame) -> list[str]:
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Trims text, turns empty text into null and drops blank rows."""
-    text = cs.string().str.strip_chars(_SPACE)
-    frame = frame.with_columns(pl.when(text != "").then(text))
+    frame = frame.with_columns(cs.string().str.strip_chars(_SPACE).replace("", None))
     if all(column.has_nulls() for column in frame):
         return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     return frame
@@ -132,4 +140,4 @@ def undo_defuse(frame: pl.DataFrame) -> pl.DataFrame:
     """Reads back the text that `defuse` was given."""
     marked = frame.select(cs.string().str.starts_with("'").any())
     names = [column.name for column in marked if column.item()]
-    return frame.with_columns(cs.by_name(names).str.replace(f"^'({_FORMULA})", "$1"))
+    return frame.with_columns(cs.by_name(names).str.replace(f"^'({_FORMULA})", "$1")) if names else frame

@@ -51,9 +51,8 @@ def frame_size(frame: pl.DataFrame) -> int:
 
 
 def _column_size(column: pl.Series) -> int:
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum()) + len(column)
-    return max(len(column), int(column.estimated_size()))
+    unshared = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    return max(len(column), int(unshared.estimated_size()))
 
 
 def _parquet_sizes(data: bytes) -> Iterator[int]:
