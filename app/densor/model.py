@@ -16,7 +16,7 @@ from densor.queries.likelihood import Likelihood
 from densor.queries.risk import Detector
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
-from densor.schemas.api import LogProbRequest, SampleRequest
+from densor.schemas.api import SampleRequest, ScoreOptions
 from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
@@ -24,7 +24,7 @@ from densor.schemas.layout import OMITTED, Cells
 from densor.schemas.options import Device
 from densor.schemas.validation import checked
 from densor.tables.frames import FrameKind, as_records, conditional_frame, frame_like, to_polars, vector_like
-from densor.tables.table import Table
+from densor.tables.inference import load_table
 
 SLICE_CELLS = 1 << 18
 """Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""
@@ -58,7 +58,7 @@ class Model:
 
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
         """Columns log_prob, p_value, risk, anomaly, unseen, missing and, with `explain`, reasons."""
-        options = checked(LogProbRequest, records=[], alpha=alpha, explain=explain)
+        options = checked(ScoreOptions, alpha=alpha, explain=explain)
         cells = self.parse(data)
         self.check_scorable(cells)
         parts = (
@@ -164,7 +164,7 @@ class Model:
 
     @classmethod
     def restore(cls, document: Document, tensors: Tensors, device: Device = "auto") -> Self:
-        table, card = Table.model_validate(document["table"]), Card.model_validate(document["card"])
+        table, card = load_table(document["table"]), Card.model_validate(document["card"])
         density = families.build(card.family, table.layout, card.architecture)
         density.load_state_dict(_group(tensors, "density"))
         likelihood = Likelihood(table, density, Runner(pick_device(device), cached=True))

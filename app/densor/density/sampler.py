@@ -60,7 +60,7 @@ class Sampler(nn.Module):
         self.grids = nn.ModuleList(Grid(v.number, v.classes) for v in layout if v.number)
         self.rank = {variable: rank for rank, variable in enumerate(density.numbers)}
         self.uniforms = len(layout) + 2 * len(self.rank)
-        self.steps = len(layout)
+        self.length = len(layout)
         """About how many steps its graph has."""
 
     def forward(

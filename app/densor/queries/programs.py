@@ -74,7 +74,7 @@ class Programs:
             *self._rows[1:3],
         ]
         sampler = density.sampler()
-        runner = self.runner if sampler.steps <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
+        runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
         return runner.compile(sampler, examples, block=1024, fuse=False)
 
     def compile_all(self) -> list[Program]:

@@ -9,6 +9,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from densor.schemas.options import Schedule
+
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
@@ -29,23 +31,24 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 class Optimizer:
     """Set `rate`, a tensor, in place between steps."""
 
-    def __init__(self, module: nn.Module, weight_decay: float, dtype: torch.dtype) -> None:
-        self.parameters = [parameter for parameter in module.parameters() if parameter.numel()]
+    def __init__(self, module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> None:
+        self.parameters: list[Tensor] = [parameter for parameter in module.parameters() if parameter.numel()]
+        self.gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
         device = self.parameters[0].device
-        self.rate, self.weight_decay, self.dtype = torch.zeros((), device=device), weight_decay, dtype
-        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        others: dict[float, list[Tensor]] = defaultdict(list)
-        for parameter in self.parameters:
-            parameter.grad = torch.zeros_like(parameter)
+        self.rate, self.schedule, self.dtype = torch.zeros((), device=device), schedule, dtype
+        self.weights: list[Tensor] = []
+        squares: dict[int, list[Tensor]] = defaultdict(list)
+        by_decay: dict[float, list[Tensor]] = defaultdict(list)
+        for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
+            parameter.grad = gradient
             is_weight = parameter.ndim > 1 and parameter.shape[-1] > 1
-            if is_weight and parameter.shape == (len(parameter), len(parameter)):
-                by_shape[parameter.shape].append(parameter)
+            self.weights += [parameter] * is_weight
+            if is_weight and schedule.optimizer == "muon" and parameter.shape == (len(parameter),) * 2:
+                squares[len(parameter)].append(parameter)
             else:
-                others[weight_decay * is_weight].append(parameter)
-        self.matrices = [
-            (group, torch.zeros(len(group), *shape, device=device)) for shape, group in by_shape.items()
-        ]
-        groups = [{"params": group, "weight_decay": decay} for decay, group in others.items()]
+                by_decay[schedule.weight_decay * is_weight].append(parameter)
+        self.squares = [(group, torch.stack(group).detach() * 0) for group in squares.values()]
+        groups = [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
         self.adam = torch.optim.AdamW(
             groups, self.rate, betas=(0.9, 0.98), fused=True, capturable=device.type == "cuda"
         )
@@ -53,17 +56,24 @@ class Optimizer:
     @torch.no_grad()
     def step(self) -> None:
         """Applies the gradients, clipped, and zeroes them."""
-        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         # One row that overflows must not undo the whole fit.
-        for gradient in gradients:
+        for gradient in self.gradients:
             gradient.nan_to_num_(0, 0, 0)
         nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
-        for group, momentum in self.matrices:
-            stacked = torch.stack([parameter.grad for parameter in group if parameter.grad is not None])
-            momentum.lerp_(stacked, 1 - MOMENTUM)
-            updates = orthogonalise(stacked.lerp_(momentum, MOMENTUM), self.dtype)
-            updates *= self.rate * (ADAM_SIZED * len(group[0]) ** 0.5)
-            for parameter, update in zip(group, updates, strict=True):
-                parameter.mul_(1 - self.rate * self.weight_decay).sub_(update)
+        for group, momentum in self.squares:
+            self._muon(group, momentum)
         self.adam.step()
-        torch._foreach_zero_(gradients)
+        if self.schedule.sparsity:
+            bound = self.rate * self.schedule.sparsity
+            for weight in self.weights:
+                weight.sub_(weight.clamp(-bound, bound))
+        torch._foreach_zero_(self.gradients)
+
+    def _muon(self, group: list[Tensor], momentum: Tensor) -> None:
+        stacked = torch.stack([parameter.grad for parameter in group if parameter.grad is not None])
+        momentum.lerp_(stacked, 1 - MOMENTUM)
+        updates = orthogonalise(stacked.lerp_(momentum, MOMENTUM), self.dtype)
+        updates *= self.rate * (ADAM_SIZED * len(group[0]) ** 0.5)
+        kept = 1 - self.rate * self.schedule.weight_decay
+        for parameter, update in zip(group, updates, strict=True):
+            parameter.mul_(kept).sub_(update)

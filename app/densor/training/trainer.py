@@ -55,10 +55,10 @@ class Step:
     """One update of the weights. On a GPU it is captured, and replayed on each new batch."""
 
     def __init__(
-        self, density: Density, weight_decay: float, device: torch.device, captured: bool = True
+        self, density: Density, schedule: Schedule, device: torch.device, captured: bool = True
     ) -> None:
         self.density, self.device = density.to(device).train(), device
-        self.optimizer = Optimizer(density, weight_decay, _low_precision(device))
+        self.optimizer = Optimizer(density, schedule, _low_precision(device))
         self.captured = captured and device.type == "cuda"
         self._replay: tuple[torch.cuda.CUDAGraph, Batch] | None = None
 
@@ -106,10 +106,10 @@ class Trainer:
     ) -> Outcome:
         """Leaves the best weights in the density; without `valid`, those at `stop_at` of the schedule."""
         start = time.perf_counter()
-        seen = train.encode(np.sort(train.index[:CHECKED_ROWS]))
+        seen = train.encode(train.index[:CHECKED_ROWS])
         with torch.no_grad():
             self.density.network.output_bias.copy_(self.density.initial_outputs(torch.tensor(seen.state)))
-        step = Step(self.density, self.schedule.weight_decay, self.device)
+        step = Step(self.density, self.schedule, self.device)
         average = copy.deepcopy(self.density).eval().requires_grad_(False)
         averaged: list[Tensor] = list(average.parameters())
         weights = [parameter.detach() for parameter in self.density.parameters()]

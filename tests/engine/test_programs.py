@@ -1,0 +1,75 @@
+"""Each compiled backend is held to plain torch in float64."""
+
+import numpy as np
+import pytest
+import torch
+
+from densor.engine.runner import Runner
+from densor.queries.proposal import Proposal
+from densor.schemas.layout import OMITTED
+from tests.small_models import FAMILIES, every_row, likelihood_of
+
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def runner(request):
+    return Runner(torch.device(request.param))
+
+
+def some_rows(table, count):
+    cells, _ = every_row(table, range(len(table.columns)))
+    return cells[:, np.random.default_rng(0).integers(cells.shape[1], size=count)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_scores_match_float64(family, runner):
+    reference, compiled = likelihood_of(family), likelihood_of(family, runner=runner)
+    cells = some_rows(reference.table, 40_000 if runner.device.type == "cuda" else 1500)
+    cells[-1, :3] = 1e6, 1e300, OMITTED
+    expected = reference.log_prob(cells)
+    assert np.isfinite(expected).all()
+    for rows in (0, 1, 7, len(expected)):
+        np.testing.assert_allclose(compiled.log_prob(cells[:, :rows]), expected[:rows], rtol=2e-5, atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["made", "orderless"])
+def test_conditional_scores_match_float64(family, runner):
+    reference, compiled = likelihood_of(family), likelihood_of(family, runner=runner)
+    encoded = reference.table.encode(some_rows(reference.table, 300))
+    given = np.random.default_rng(0).random(encoded.unseen.shape) < 0.5
+    np.testing.assert_allclose(compiled.terms(encoded, given), reference.terms(encoded, given), 2e-5, 1e-3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_draws_match_float64(family, runner):
+    drawn = []
+    for likelihood in likelihood_of(family), likelihood_of(family, runner=runner):
+        table = likelihood.table
+        nothing = table.encode(np.full((len(table.columns), 1), OMITTED))
+        limits = {
+            v: limit for region in table.trained_regions().values() for v, limit in region.limits.items()
+        }
+        proposal = Proposal(likelihood.programs, nothing, np.ones(len(table.layout), bool), limits)
+        drawn.append(proposal.draw(proposal.random(np.random.default_rng(0), 2500)))
+    # Rounding can tip a draw over the edge of a class or a step, and then the rest of its row differs.
+    agree = np.all(
+        [np.isclose(a, b, atol=2e-3).reshape(-1, 2500).all(0) for a, b in zip(*drawn, strict=True)], 0
+    )
+    assert agree.mean() > 0.995
+
+
+def test_a_damaged_graph_cache_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setenv("DENSOR_CACHE_DIR", str(tmp_path))
+    module, inputs = torch.nn.Sequential(torch.nn.LeakyReLU(0.5)), np.array([[-2, 3]], np.float32)
+
+    def run(module):
+        return Runner(cached=True).compile(module, [inputs])(inputs)[0].tolist()
+
+    assert run(module) == [[-1, 3]]
+    [graph] = tmp_path.rglob("*.graph")
+    whole = graph.read_bytes()
+    graph.write_bytes(whole[:-5])
+    assert run(module) == [[-1, 3]]
+    assert graph.read_bytes() == whole
+    assert run(torch.nn.Sequential(torch.nn.LeakyReLU(0.25))) == [[-0.5, 3]]
