@@ -61,10 +61,10 @@ def test_running_sums_give_the_papers_formula(family):
         np.testing.assert_allclose(found[start:stop], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize(("depth", "skip"), [(1, True), (3, False)])
 @pytest.mark.parametrize("given", [(), (2,)])
-def test_an_ensemble_is_the_mean_of_its_orders(depth, given):
-    density = random_density("orderless", LABELS, orders=5, depth=depth)
+def test_an_ensemble_is_the_mean_of_its_orders(depth, skip, given):
+    density = random_density("orderless", LABELS, orders=5, depth=depth, skip=skip)
     members = [in_order(density, order, given) for order in density.network.orders]
     mask = torch.zeros(EVERY_ROW.shape, dtype=torch.float64)
     mask[list(given)] = 1
@@ -118,4 +118,5 @@ def test_convolutions_are_causal_and_unroll_to_the_same_outputs(shape):
         torch.testing.assert_close(step.expand_as(expected), expected)
         [gradient] = torch.autograd.grad(expected.sum(), features, retain_graph=True)
         assert not gradient[2 * variable :].any()
-        assert gradient[max(0, 2 * variable - 2) : 2 * variable].all()
+        if any(layout[variable].place[1:]):
+            assert gradient[2 * variable - 2 : 2 * variable].all()

@@ -26,7 +26,7 @@ class Nade(Network):
     ) -> None:
         super().__init__(input_sizes, output_sizes)
         self.input_sizes, self.output_sizes = list(input_sizes), list(output_sizes)
-        self.embed = nn.Parameter(torch.randn(width, sum(input_sizes)) / sum(input_sizes) ** 0.5)
+        self.embed = nn.Parameter(0.3 * torch.randn(width, sum(input_sizes)) / sum(input_sizes) ** 0.5)
         self.hidden_bias = nn.Parameter(torch.zeros(width, 1))
         self.read_out = nn.Parameter(torch.zeros(sum(output_sizes), width))
         self.dropout = nn.Dropout(dropout)

@@ -54,6 +54,9 @@ class Places(nn.Module):
             self.index.argsort(dim=1)[:, : edges[-1]] + sum(self.sizes) * torch.arange(len(orders))[:, None]
         )
         self.back = constant(back.T.contiguous())
+        self.position = constant(
+            torch.tensor(orders).argsort().T.repeat_interleave(torch.tensor(edges).diff(), 0)
+        )
 
     def forward(self, values: Tensor) -> Sequence[Tensor]:
         """(edges[-1], n) as an (orders, size, n) tensor for each position."""
@@ -79,38 +82,47 @@ class Orderless(Network):
         super().__init__(input_sizes, output_sizes)
         self.orders = [list(order) for order in orders]
         self.inputs, self.outputs = Places(orders, self.input_edges), Places(orders, self.output_edges)
-        self.embed = _weight(sizes.width, self.input_edges[-1])
+        self.embed = _weight(sizes.width, self.input_edges[-1], gain=0.3)
         self.hidden_bias = nn.Parameter(torch.zeros(sizes.width, 1))
         steps = [Block(sizes.width, dropout) for _ in range(sizes.depth - 1)]
         self.hidden = nn.Sequential(*(steps or [nn.ReLU()]), nn.Dropout(dropout))
         self.read_out = _weight(self.output_edges[-1], sizes.width, gain=0.0)
+        self.skip = _weight(self.output_edges[-1], self.input_edges[-1], gain=0.0) if sizes.skip else None
 
-    def _embed(self, given: Tensor | None) -> Tensor:
-        return self.hidden_bias if given is None else torch.addmm(self.hidden_bias, self.embed, given)
+    def _begin(self, given: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The first layer's sum, and the part of the outputs that bypasses the hidden layers."""
+        if given is None:
+            return self.hidden_bias, self.output_bias
+        direct = self.output_bias if self.skip is None else torch.addmm(self.output_bias, self.skip, given)
+        return torch.addmm(self.hidden_bias, self.embed, given), direct
 
     def predict(self, given: Tensor) -> Tensor:
-        return torch.addmm(self.output_bias, self.read_out, self.hidden(self._embed(given)))
+        total, direct = self._begin(given)
+        return torch.addmm(direct, self.read_out, self.hidden(total))
 
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
         return self.in_every_order(targets, given)[:, 0]
 
     def in_every_order(self, targets: Tensor, given: Tensor | None) -> Tensor:
         """The outputs under each order, shaped (outputs, orders, rows). The first layer is a running sum."""
-        total = self._embed(given) + targets[:1] * 0
-        outputs = []
+        total, direct = self._begin(given)
+        total, parts = total + targets[:1] * 0, []
         steps = self.inputs(self.embed.T), self.inputs(targets), self.outputs(self.read_out)
         for embed, features, read_out in zip(*steps, strict=True):
-            outputs.append(read_out @ self.hidden(total))
-            total = total + embed.mT @ features
-        return torch.cat(outputs, dim=1).flatten(0, 1)[self.outputs.back] + self.output_bias[:, :, None]
+            parts.append(read_out @ self.hidden(total))
+            total = total + embed.transpose(1, 2) @ features
+        outputs = torch.cat(parts, dim=1).flatten(0, 1)[self.outputs.back] + direct[:, None]
+        if self.skip is None:
+            return outputs
+        is_earlier = self.inputs.position.T < self.outputs.position[:, :, None]
+        return outputs + (self.skip[:, None] * is_earlier) @ targets
 
     def unroll(self, given: Tensor | None, member: int = 0) -> Unrolling:
-        total = self._embed(given)
+        total, direct = self._begin(given)
         for variable in self.orders[member]:
             inputs = slice(*self.input_edges[variable : variable + 2])
             rows = slice(*self.output_edges[variable : variable + 2])
-            features = yield (
-                variable,
-                torch.addmm(self.output_bias[rows], self.read_out[rows], self.hidden(total)),
-            )
+            features = yield variable, direct[rows] + self.read_out[rows] @ self.hidden(total)
             total = torch.addmm(total, self.embed[:, inputs], features)
+            if self.skip is not None:
+                direct = torch.addmm(direct, self.skip[:, inputs], features)
