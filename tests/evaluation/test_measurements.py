@@ -14,7 +14,7 @@ from densor.training.evaluation.baseline import independent_log_prob
 from densor.training.evaluation.classifier import separation_auc
 from densor.training.evaluation.copying import nearer_training, nearest_distance, positions
 from densor.training.evaluation.detection import calibration, detection
-from densor.training.evaluation.fidelity import column_fit, cramers_v, pair_fits
+from densor.training.evaluation.fidelity import Distance, column_fit, cramers_v, pair_fits
 from densor.training.evaluation.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
 from densor.training.evaluation.report import Scale
 
@@ -101,7 +101,13 @@ def test_column_distance_is_the_share_of_rows_that_moved(table):
     frames = [orders(100, 1).with_columns(shop=pl.Series(["a"] * n + [None] * (100 - n))) for n in (80, 50)]
     fit = column_fit(table, table.names.index("shop"), *map(table.parse_frame, frames))
     assert (fit.bins, fit.real, fit.synthetic, fit.empty) == (["a"], [0.8], [0.5], (0.2, 0.5))
-    assert fit.distance == pytest.approx(0.3)
+    assert fit.distance.total_variation == pytest.approx(0.3)
+
+
+def test_chance_is_the_mean_distance_between_samples_of_one_distribution():
+    draws = np.random.default_rng(0).multinomial(500, [0.5, 0.3, 0.15, 0.05], (1000, 2)) / 500
+    found, chance = np.mean([Distance.between(*pair, 500) for pair in draws], axis=0)
+    assert found == pytest.approx(chance, rel=0.05)
 
 
 def test_small_counts_get_a_bin_each(table):
@@ -115,8 +121,8 @@ def test_small_counts_get_a_bin_each(table):
 def test_pairs_show_lost_dependence_that_columns_do_not(table):
     frame = orders(3000, 1)
     real, shuffled = map(table.parse_frame, (frame, frame.with_columns(pl.col("weight").shuffle(0))))
-    assert column_fit(table, 1, real, shuffled).distance == 0
-    worst = max(pair_fits(table, [0, 1, 2, 3], real, shuffled), key=lambda pair: pair.distance)
+    assert column_fit(table, 1, real, shuffled).distance.total_variation == 0
+    worst = max(pair_fits(table, [0, 1, 2, 3], real, shuffled), key=lambda pair: pair.distance.excess)
     assert worst.names == ("size", "weight")
     assert worst.dependence[0] > 0.5 > 0.1 > worst.dependence[1]
 

@@ -64,7 +64,7 @@ def evaluate(
     if output:
         with replacing(output) as file:
             file.write(report.render(evaluation, str(stored), data.name).encode())
-        say(f"\nWrote {output}")
+        say(f"Wrote {output}")
 
 
 def _summarise(evaluation: "Evaluation") -> None:
@@ -75,7 +75,8 @@ def _summarise(evaluation: "Evaluation") -> None:
         say(notice, style="yellow")
     show_table(["measure", "value", "compare with"], _figures(evaluation))
     if found := evaluation.detection:
-        say(f"\n{found.anomalies:,} anomalies in {found.rows:,} labelled rows ({evaluation.labelling})")
+        say()
+        say(f"{found.anomalies:,} anomalies in {found.rows:,} labelled rows", style="bold")
         say(f"AUROC {found.auroc:.3f}, average precision {found.average_precision:.3f}")
         rows = [
             (t.alpha, f"{t.flagged:,}", percent(t.precision), percent(t.recall)) for t in found.thresholds

@@ -12,7 +12,7 @@ const DAY = 86400;
 
 const panel = new Panel("#distribution");
 
-export function showDistribution(model, record, column, value) {
+export function showDistribution(model, column, record, value) {
   const quantiles = column.labels ? undefined : LEVELS;
   const json = { model: model.reference, records: [record], targets: [column.name], quantiles };
   panel.show({ path: "conditional", json }, (answer) => {

@@ -1,49 +1,74 @@
 // Image models: pictures of pixel arrays, and an editor whose record is { image: [[...]] }.
 
-import { el, quiet } from "./dom.js";
+import { button, el, quiet } from "./dom.js";
 
 const UNOBSERVED = [190, 222, 225];
+const NOISE = 0.15;
 
-export const isImageModel = (model) => Array.isArray(model.example.image);
+export const isImageModel = (model) => model.columns[0].kind === "image";
 
 export function picture(image, model) {
-  const { min: low, max: high } = model.columns[0];
-  const shade = (value) => (255 * (value - low)) / (high - low || 1);
+  const { min, max, shape: [height, width] } = model.columns[0];
+  const shade = (value) => (255 * (value - min)) / (max - min || 1);
   const colours = image.flat().flatMap((pixel) => {
     const channels = [pixel].flat();
     if (channels.includes(null)) return [...UNOBSERVED, 255];
     return [...[0, 1, 2].map((index) => shade(channels[index] ?? channels[0])), 255];
   });
-  const [width, height] = [image[0].length, image.length];
-  const canvas = el("canvas", { width, height, role: "img", ariaLabel: `An image of ${width} by ${height} pixels` });
-  canvas.className = "picture";
+  const ariaLabel = `An image of ${width} by ${height} pixels`;
+  const canvas = el("canvas", { className: "picture", width, height, role: "img", ariaLabel });
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(colours), width, height), 0, 0);
   return canvas;
 }
 
+/** The same interface as `recordEditor`, with a column for each pixel. */
 export function imageEditor(model, onEdit) {
-  const height = model.example.image.length;
+  const [column] = model.columns;
+  const [height] = column.shape;
+  const columns = pixelNames("image", column.shape).map((name) => ({ ...column, name }));
   const frame = el("div", { className: "frame" });
-  const shown = el("input", { type: "range", min: 1, max: height, value: height });
+  const rows = el("input", { type: "range", min: 1, max: height, value: height, oninput: () => edit(image) });
   let image;
-  const hide = (part) => (Array.isArray(part) ? part.map(hide) : null);
-  const read = () => ({ image: image.map((row, index) => (index < shown.valueAsNumber ? row : hide(row))) });
-  const paint = () => frame.replaceChildren(picture(read().image, model));
-  shown.oninput = () => {
-    paint();
+  const observed = () => firstValues(image, (rows.valueAsNumber * columns.length) / height);
+  function write(record) {
+    image = record.image;
+    frame.replaceChildren(picture(observed(), model));
+  }
+  function edit(changed) {
+    write({ image: changed });
     onEdit();
-  };
+  }
+  const noise = button("Add noise", () => edit(mapValues(image, (value) => jitter(value, column))));
   return {
     nodes: [
       frame,
-      el("label", { className: "controls" }, "Rows observed", shown),
+      el("div", { className: "controls" }, el("label", {}, "Rows observed", rows), noise),
       quiet("Hide the lower rows, then draw samples to see the model complete the image."),
     ],
-    read,
-    write(record) {
-      image = record.image;
-      paint();
-    },
+    columns,
+    firstTarget: Math.floor(columns.length / 2),
+    evidence: "given the pixels before it",
+    read: () => ({ image: observed() }),
+    around: (index) => [{ image: firstValues(observed(), index) }, image.flat(2)[index] ?? undefined],
+    write,
     mark() {},
   };
+}
+
+function pixelNames(prefix, [size, ...rest]) {
+  if (size === undefined) return [prefix];
+  return Array.from({ length: size }, (_, index) => pixelNames(`${prefix}[${index}]`, rest)).flat();
+}
+
+const mapValues = (part, change) => (Array.isArray(part) ? part.map((p) => mapValues(p, change)) : change(part));
+
+function firstValues(image, count) {
+  let seen = 0;
+  return mapValues(image, (value) => (seen++ < count ? value : null));
+}
+
+function jitter(value, { min, max, step }) {
+  if (value === null) return null;
+  const moved = Math.min(Math.max(value + NOISE * (max - min) * (Math.random() - 0.5), min), max);
+  return step ? Math.round(moved) : moved;
 }

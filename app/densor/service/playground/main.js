@@ -48,12 +48,11 @@ function open(model) {
   const target = $("#target");
   const editor = (isImageModel(model) ? imageEditor : recordEditor)(model, edited);
   function refresh() {
-    const [record, column] = [editor.read(), model.columns[target.value]];
-    showScore(model, record, editor);
-    showDistribution(model, record, column, record[column.name]);
+    showScore(model, editor);
+    showDistribution(model, editor.columns[target.value], ...editor.around(target.selectedIndex));
   }
-  function edited(name) {
-    if (name !== undefined) target.value = model.columns.findIndex((column) => column.name === name);
+  function edited(column = target.selectedIndex) {
+    target.selectedIndex = column;
     clearTimeout(typing);
     typing = setTimeout(refresh, TYPING_PAUSE_MS);
   }
@@ -64,8 +63,9 @@ function open(model) {
   clearTimeout(typing);
   recordPanel.clear();
   $("#editor").replaceChildren(...editor.nodes);
-  target.replaceChildren(...options(model.columns.map(({ name }) => name)));
-  target.value = Math.max(model.columns.findIndex((column) => !column.labels), 0);
+  target.replaceChildren(...options(editor.columns.map(({ name }) => name)));
+  target.selectedIndex = editor.firstTarget;
+  $("#evidence").textContent = editor.evidence;
   target.onchange = refresh;
   $("#draw-record").onclick = () =>
     recordPanel.show({ path: "sample", json: { model: model.reference } }, ({ records }) => show(records[0]));

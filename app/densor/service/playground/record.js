@@ -4,16 +4,26 @@ import { el, quiet } from "./dom.js";
 import { cell } from "./format.js";
 import { valueInput } from "./inputs.js";
 
-export function recordEditor(model, onEdit) {
-  const fields = model.columns.map((column, index) => field(column, `field-${index}`, onEdit));
+/** `around(index)` gives what to ask a column's distribution with: the record, and the value to mark. */
+export function recordEditor({ columns }, onEdit) {
+  const fields = columns.map((column, index) => field(column, `field-${index}`, () => onEdit(index)));
+  const known = ([, value]) => value !== undefined;
+  const read = () => Object.fromEntries(fields.map(({ name, read }) => [name, read()]).filter(known));
+  function write(record) {
+    const values = new Map(Object.entries(record));
+    for (const { name, write } of fields) write(values.get(name));
+  }
   return {
     nodes: [
       el("div", { className: "fields" }, fields.map(({ node }) => node)),
       quiet("A blank field is unknown and is averaged out. An empty cell is a value of its own."),
     ],
-    read: () =>
-      Object.fromEntries(fields.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined)),
-    write: (record) => fields.forEach(({ name, write }) => write(Object.hasOwn(record, name) ? record[name] : undefined)),
+    columns,
+    firstTarget: Math.max(columns.findIndex(({ min }) => typeof min === "number"), 0),
+    evidence: "given the rest of the record",
+    read,
+    around: (index) => [read(), fields[index].read()],
+    write,
     mark: (names) => fields.forEach(({ name, node }) => node.classList.toggle("odd", names.includes(name))),
   };
 }
@@ -31,7 +41,7 @@ function field(column, id, onEdit) {
   );
   node.oninput = () => {
     input.control.disabled = empty.checked;
-    onEdit(column.name);
+    onEdit();
   };
   function write(value) {
     input.control.disabled = empty.checked = value === null;

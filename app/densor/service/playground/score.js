@@ -2,7 +2,6 @@
 
 import { bar, el, quiet } from "./dom.js";
 import { cell, count, figure, percent } from "./format.js";
-import { isImageModel } from "./image.js";
 import { Panel } from "./panel.js";
 
 const FULL_RISK = 6;
@@ -11,14 +10,15 @@ const SHOWN_REASONS = 3;
 
 const panel = new Panel("#score");
 
-export function showScore(model, record, editor) {
+export function showScore(model, editor) {
+  const record = editor.read();
   editor.mark([]);
   if (!Object.keys(record).length) return panel.clear(quiet("Fill in at least one field."));
-  const json = { model: model.reference, records: [record], explain: !isImageModel(model) };
+  const json = { model: model.reference, records: [record], explain: true };
   panel.show({ path: "log_prob", json }, ({ results: [score] }) => {
     const reasons = mainReasons(score);
     if (score.anomaly) editor.mark(reasons.map(({ column }) => column));
-    return [verdict(score), reasonList(reasons, score.anomaly), ...notes(score)];
+    return [verdict(score), reasonList(reasons, record, score.anomaly), ...notes(score)];
   });
 }
 
@@ -46,12 +46,12 @@ function rarity(p) {
   return `About 1 in ${count(Number((1 / p).toPrecision(2)))} normal records looks`;
 }
 
-function reasonList(reasons, anomaly) {
+function reasonList(reasons, record, anomaly) {
   const items = reasons.map(({ column, value, expected, surprise }) =>
     el(
       "li",
       {},
-      el("span", {}, el("b", {}, column), ` is ${cell(value)}; expected ${cell(expected)}`),
+      el("span", {}, el("b", {}, column), ` is ${cell(record[column] ?? value)}; expected ${cell(expected)}`),
       bar(surprise / FULL_SURPRISE, anomaly ? "odd" : ""),
       el("span", { className: "quiet" }, `surprise ${surprise.toFixed(1)}`),
     ),

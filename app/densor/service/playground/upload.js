@@ -3,7 +3,7 @@
 import { CSV, PARQUET } from "./api.js";
 import { $, button, el, table } from "./dom.js";
 import { cell, count, percent } from "./format.js";
-import { isImageModel, picture } from "./image.js";
+import { picture } from "./image.js";
 import { Panel } from "./panel.js";
 import { mainReasons } from "./score.js";
 
@@ -35,9 +35,9 @@ export function openUpload(model, openRecord) {
 }
 
 function score(file, model, openRecord) {
-  const query = new URLSearchParams({ model: model.reference, top: TOP, explain: !isImageModel(model) });
+  const query = new URLSearchParams({ model: model.reference, top: TOP });
   const type = /\.parquet$/i.test(file.name) ? PARQUET : CSV;
-  panel.show({ path: `log_prob?${query}`, file, type }, ({ rows, anomalies, results }) => {
+  panel.show({ path: `unusual?${query}`, file, type }, ({ rows, anomalies, results }) => {
     const share = rows ? ` (${percent(anomalies / rows)}; about 1% of normal rows are)` : "";
     const names = Object.keys(results[0]?.record ?? {});
     const lines = results.map((result) => line(result, model, openRecord));

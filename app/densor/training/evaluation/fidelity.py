@@ -19,6 +19,23 @@ _SHOWN_LABELS = 8
 _PAIR_BINS = 7
 
 
+class Distance(NamedTuple):
+    total_variation: float
+    """The share of rows that would have to move to another bin for two samples to agree."""
+    chance: float
+    """What two samples of this size from one distribution give on average."""
+
+    @classmethod
+    def between(cls, first: Floats, second: Floats, rows: int) -> "Distance":
+        pooled = (first + second) / 2
+        chance = np.sqrt(pooled * (1 - pooled) / (np.pi * rows)).sum()
+        return cls(float(np.abs(first - second).sum() / 2), float(chance))
+
+    @property
+    def excess(self) -> float:
+        return self.total_variation - self.chance
+
+
 class ColumnFit(NamedTuple):
     name: str
     is_label: bool
@@ -28,7 +45,7 @@ class ColumnFit(NamedTuple):
     synthetic: list[float]
     empty: tuple[float, float]
     """The share of empty cells, real then synthetic."""
-    distance: float
+    distance: Distance
 
 
 class PairFit(NamedTuple):
@@ -36,14 +53,9 @@ class PairFit(NamedTuple):
     real: Floats
     """The share of rows in each pair of bins."""
     synthetic: Floats
-    distance: float
+    distance: Distance
     dependence: tuple[float, float]
     """Cramér's V, real then synthetic."""
-
-
-def total_variation(first: Floats, second: Floats) -> float:
-    """The share of rows that would have to move to another bin for the two to agree."""
-    return float(np.abs(first - second).sum() / 2)
 
 
 def cramers_v(joint: Floats) -> float:
@@ -72,7 +84,7 @@ def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> Col
         real=first[:-1].tolist(),
         synthetic=second[:-1].tolist(),
         empty=(first[-1], second[-1]),
-        distance=total_variation(first, second),
+        distance=Distance.between(first, second, real.shape[1]),
     )
 
 
@@ -88,8 +100,8 @@ def pair_fits(table: "Table", indices: list[int], real: Cells, synthetic: Cells)
             np.bincount(side, minlength=shape[0] * shape[1]).reshape(shape) / len(side)
             for side in rows * shape[1] + columns
         )
-        dependence = cramers_v(one), cramers_v(other)
-        fits.append(PairFit((first, second), one, other, total_variation(one, other), dependence))
+        distance = Distance.between(one, other, real.shape[1])
+        fits.append(PairFit((first, second), one, other, distance, (cramers_v(one), cramers_v(other))))
     return fits
 
 

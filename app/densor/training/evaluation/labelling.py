@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
-from densor.tables.spelling import MISSING, TRUTH, read_number, shown
+from densor.tables.spelling import MISSING, gist, shown
 
 Verdicts = NDArray[np.int8]
 
@@ -40,35 +40,24 @@ class Labelling:
         return cls({label: normal[label]}, NORMAL) if label in normal else cls({label: "1"}, yes_or_no=True)
 
     def __str__(self) -> str:
-        wanted = " and ".join(f"{name} is {value}" for name, value in self.values.items())
-        return f"rows where {wanted} are {'normal' if self.matching == NORMAL else 'anomalies'}"
+        wanted = " and ".join(f"{name}={value}" for name, value in self.values.items())
+        return f"{wanted} marks {'a normal row' if self.matching == NORMAL else 'an anomaly'}"
 
     def verdicts(self, frame: pl.DataFrame) -> Verdicts:
         matches, known = np.ones(frame.height, bool), np.ones(frame.height, bool)
         for name, value in self.values.items():
             texts = frame[name].cast(pl.String).fill_null("")
-            meanings = {text: _meaning(text) for text in texts.unique(maintain_order=True)}
+            gists = {text: gist(text) for text in texts.unique(maintain_order=True)}
             if self.yes_or_no:
-                _check_yes_or_no(name, meanings)
-            matches &= texts.is_in(
-                [t for t, meaning in meanings.items() if meaning == _meaning(value)]
-            ).to_numpy()
-            known &= texts.is_in([t for t, meaning in meanings.items() if meaning is not None]).to_numpy()
+                _check_yes_or_no(name, gists)
+            matches &= texts.is_in([text for text in gists if gists[text] == gist(value)]).to_numpy()
+            known &= texts.is_in([text for text in gists if gists[text] not in MISSING]).to_numpy()
         return np.select([matches, known], [self.matching, 1 - self.matching], UNKNOWN).astype(np.int8)
 
 
-def _meaning(text: str) -> float | str | None:
-    """1, 1.0, TRUE and yes all mean the same."""
-    folded = text.strip().casefold()
-    if folded in MISSING:
-        return None
-    number = TRUTH.get(folded, read_number(folded))
-    return folded if number is None else number
-
-
-def _check_yes_or_no(name: str, meanings: Mapping[str, float | str | None]) -> None:
-    for text, meaning in meanings.items():
-        if meaning not in (0, 1, None):
+def _check_yes_or_no(name: str, gists: Mapping[str, object]) -> None:
+    for text, meaning in gists.items():
+        if meaning not in (0, 1, *MISSING):
             raise InputError(
                 f"column {name!r} holds {shown(text)}, which is neither yes nor no; "
                 f"say which value marks an anomaly with --label {name}=VALUE"

@@ -59,7 +59,7 @@ def percent(share: float | None) -> str:
 
 def _furthest(pairs: list[PairFit], shown: list[PairFit]) -> list[PairFit]:
     others = [pair for pair in pairs if pair.names not in [taken.names for taken in shown]]
-    return sorted(others, key=lambda pair: -pair.distance)[:_SHOWN_PAIRS]
+    return sorted(others, key=lambda pair: -pair.distance.excess)[:_SHOWN_PAIRS]
 
 
 def _cell(value: object) -> str:
