@@ -40,6 +40,7 @@ class Ensemble(Density):
     def __init__(self, layout: Layout, features: Features, network: Orderless, head: NumberHead) -> None:
         super().__init__(layout, features, network, head)
         self.members = len(network.orders)
+        self.block: int = max(self.block // self.members, 32)
         self.parents = indices(v.absent_with[0] if v.absent_with else i for i, v in enumerate(layout))
 
     def forward(

@@ -13,7 +13,9 @@ from densor.density.networks.nade import Nade, Rnade
 from densor.density.networks.orderless import Orderless
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Layout
-from densor.schemas.options import Architecture, Family, Recipe
+from densor.schemas.options import Architecture, Family, Recipe, Schedule
+
+PIXELS_PER_BATCH = 4096
 
 
 def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 0.0) -> Density:
@@ -37,7 +39,20 @@ def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 
 
 def defaults(family: Family, layout: Layout, rows: int) -> Recipe:
     """Where a family departs from the settings sized for `made`. Only the fields that are set count."""
-    return Recipe()
+    match family:
+        case "nade" | "rnade":
+            # The one hidden layer is all the network has, and costs little.
+            return Recipe(architecture=Architecture(width=128 if rows < 5000 else 256))
+        case "orderless":
+            return Recipe(architecture=Architecture(depth=3, skip=len(layout) <= 256))
+        case "nits-conv":
+            batch_size = min(max(PIXELS_PER_BATCH // len(layout), 4), 256)
+            return Recipe(
+                architecture=Architecture(width=32, depth=3, knots=0),
+                schedule=Schedule(batch_size=batch_size),
+            )
+        case _:
+            return Recipe()
 
 
 def _head(family: Family, layout: Layout, sizes: Architecture) -> NumberHead:

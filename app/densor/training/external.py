@@ -1,0 +1,73 @@
+"""The route from weights that were trained elsewhere to a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from densor.density import families
+from densor.density.density import Density
+from densor.engine.runner import Runner, pick_device
+from densor.model import Model
+from densor.queries.likelihood import Likelihood
+from densor.queries.risk import Fold
+from densor.schemas.errors import InputError
+from densor.schemas.options import TrainOptions
+from densor.tables.inference import infer_table
+from densor.training.finish import calibrated
+from densor.training.fit import Job
+from densor.training.fit import _hold_out as hold_out
+from densor.training.fit import _usable_rows as usable_rows
+from densor.training.sizing import size
+
+
+class Blueprint:
+    """The columns and the network that `densor train` would make for this data and these options."""
+
+    def __init__(self, data: Any, options: TrainOptions) -> None:
+        frame = usable_rows(data, options, "training")
+        self.table = infer_table(frame, options)
+        self._job = Job(self.table, frame, options, size(self.table.layout, frame.height, options))
+
+    def density(self) -> Density:
+        """An untrained module. Its `state_dict` has the names and shapes that `model` takes."""
+        job = self._job
+        return families.build(
+            job.options.family, self.table.layout, job.recipe.architecture, job.recipe.schedule.dropout
+        )
+
+    def tensors(self) -> list[Tensor]:
+        """The training rows as the density's `objective` takes them, with rows on the last axis."""
+        return [
+            torch.from_numpy(array)
+            for array in self.table.encode(self.table.parse_frame(self._job.frame))[:4]
+        ]
+
+    def model(self, state_dict: Mapping[str, Tensor], valid: Any) -> Model:
+        """The weights, with p-values calibrated on `valid`: rows that they were not trained on."""
+        job, density = self._job, self.density()
+        _check(state_dict, density.state_dict())
+        density.load_state_dict(state_dict)
+        held_out, index = hold_out(
+            job, np.random.default_rng(job.options.seed).permutation(job.frame.height), valid
+        )
+        likelihood = Likelihood(self.table, density, Runner(pick_device(job.options.device)).eager())
+        train = job.summarised(index)
+        model = calibrated(
+            likelihood, train, [Fold(likelihood, train, held_out)], job.options, job.recipe.architecture
+        )
+        model.card.rows = job.frame.height
+        return model
+
+
+def _check(found: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    for name in found.keys() - expected.keys():
+        raise InputError(f"this network has only {', '.join(expected)}", ("state_dict", name))
+    for name, tensor in expected.items():
+        if name not in found or found[name].shape != tensor.shape:
+            got = tuple(found[name].shape) if name in found else "nothing"
+            raise InputError(f"expected shape {tuple(tensor.shape)}, got {got}", ("state_dict", name))
+        if not found[name].isfinite().all():
+            raise InputError("some weights are not finite", ("state_dict", name))

@@ -1,0 +1,51 @@
+"""Trains the versions that test_stored.py opens: `python -m tests.families.make_stored`.
+
+They stand for users' registries, so they are made once for each stored format. If a change to the code
+makes that test fail, the change breaks stored models: running this again would only hide that.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import densor
+from densor.examples import PENGUINS
+from densor.registry.version import FORMAT
+from densor.schemas.options import TrainOptions
+from densor.training.fit import fit
+
+STORED = Path(__file__).parent / "stored"
+SIZES = {"width": 8, "trunk": 4, "depth": 2, "components": 2, "knots": 2, "skip": True, "monotone": (3, 2)}
+RECIPE = {"architecture": SIZES | {"orders": 3}, "schedule": {"steps": 100, "batch_size": 64}}
+
+
+def penguins():
+    frame = pl.read_csv(PENGUINS, null_values="NA").select("species", "bill_length_mm", "body_mass_g", "sex")
+    odd = {"species": "Emperor", "bill_length_mm": None, "body_mass_g": 30_000, "sex": "female"}
+    return frame[::2], frame[1::2], [*frame[::120].to_dicts(), odd, {"species": "Gentoo"}]
+
+
+def images():
+    rng = np.random.default_rng(0)
+    pixels = (rng.integers(0, 200, (300, 1, 1, 3)) + rng.integers(0, 56, (300, 2, 2, 3))).astype(np.uint8)
+    upper_half = [pixels[0, 0].tolist(), None]
+    return pixels[::2], pixels[1::2], [{"image": image} for image in [*pixels[:3].tolist(), upper_half]]
+
+
+def main():
+    folder, expected = STORED / f"format-{FORMAT}", {}
+    folder.mkdir(parents=True)
+    for family in ("made", "nits", "orderless", "nade", "rnade", "nits-conv"):
+        train, valid, records = images() if family == "nits-conv" else penguins()
+        model = fit(train, TrainOptions(family=family, recipe=RECIPE, device="cpu"), valid)
+        densor.save(model, family, registry=folder)
+        scores = model.score(records).select("log_prob", "risk").to_dict(as_series=False)
+        expected[family] = {"records": records, **scores}
+    lines = [f" {json.dumps(family)}: {json.dumps(answers)}" for family, answers in expected.items()]
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
