@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -60,9 +59,16 @@ class Server:
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
+    def family(self):
+        """The process and all that it started."""
+        if self.process.poll() is not None:
+            return []
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
     def memory_mb(self):
         """The resident size of the largest process."""
-        return max(member.memory_info().rss for member in family_of(self.process)) / 1e6
+        return max(member.memory_info().rss for member in self.family()) / 1e6
 
 
 @contextmanager
@@ -75,25 +81,21 @@ def listening(command, port, env=None, cwd=None, headers=None):
         ) as http,
     ):
         process = subprocess.Popen(list(map(str, command)), env=env, cwd=cwd, stdout=log, stderr=log)
+        server = Server(process, port, Path(log.name), http)
         try:
             eventually(lambda: is_listening(port) or process.poll() is not None)
             if process.poll() is not None:
                 raise RuntimeError(f"{command[0]} did not start:\n{Path(log.name).read_text()}")
-            yield Server(process, port, Path(log.name), http)
+            yield server
         finally:
-            _end(process)
+            _end(server)
 
 
-def family_of(process):
-    if process.poll() is not None:
-        return []
-    parent = psutil.Process(process.pid)
-    return [parent, *parent.children(recursive=True)]
-
-
-def _end(process):
-    family = family_of(process)
-    process.send_signal(signal.SIGCONT)
+def _end(server):
+    process, family = server.process, server.family()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.resume()
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(20)

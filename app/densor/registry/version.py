@@ -14,8 +14,8 @@ from safetensors import SafetensorError
 
 from densor.registry.disk import sync_folder, write_synced
 from densor.schemas.card import Card
+from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, RegistryError
-from densor.schemas.options import Device
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -67,10 +67,10 @@ class Stored:
             return Card.model_validate(self._document()["card"])
 
     def table(self) -> "Table":
-        from densor.tables.table import Table
+        from densor.tables.inference import load_table
 
         with _reporting_damage(str(self)):
-            return Table.model_validate(self._document()["table"])
+            return load_table(self._document()["table"])
 
     def load(self, device: Device = "auto") -> "Model":
         from safetensors.torch import load

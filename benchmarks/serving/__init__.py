@@ -1,0 +1,1 @@
+"""The HTTP service against its peers, and against itself under load."""

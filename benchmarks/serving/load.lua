@@ -1,0 +1,28 @@
+-- Posts the bodies in a file in turn, with a new six-digit number in place of each one's 999999,
+-- so that no request repeats. Arguments: the file, the first number, the mean pause in milliseconds.
+local templates, sent, first = {}, 0, 0
+
+function init(args)
+  for body in io.lines(args[1]) do
+    local text = wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, body)
+    local at = text:find("999999", 1, true)
+    templates[#templates + 1] = { text:sub(1, at - 1), text:sub(at + 6) }
+  end
+  first = tonumber(args[2])
+  local pause = tonumber(args[3])
+  if pause > 0 then
+    delay = function() return math.random(2 * pause) end
+  end
+end
+
+function request()
+  local template = templates[sent % #templates + 1]
+  sent = sent + 1
+  return template[1] .. (first + math.floor(sent / #templates)) .. template[2]
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  print(summary.duration, summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout,
+        latency:percentile(50), latency:percentile(99))
+end

@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+
+from densor.registry.store import Registry
+from tests.servers import running
+
+
+@pytest.fixture(scope="session")
+def other_model(penguins):
+    """The same columns as `penguins_model`, with other weights."""
+    import densor
+
+    recipe = {"schedule": {"steps": 10}, "architecture": {"width": 16, "trunk": 8, "depth": 1}}
+    return densor.fit(penguins[::2], valid=penguins[1::2], recipe=recipe, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def records(penguins):
+    return penguins.drop_nulls().to_dicts()
+
+
+@pytest.fixture(scope="session")
+def stocked(tmp_path_factory, penguins_model):
+    """A registry with one version of `penguins`, which no test changes."""
+    registry = Registry(tmp_path_factory.mktemp("models"))
+    registry.register("penguins", penguins_model)
+    return registry.root
+
+
+@pytest.fixture
+def registry(stocked, tmp_path):
+    """A copy that a test may change."""
+    return Registry(shutil.copytree(stocked, tmp_path / "models"))
+
+
+@pytest.fixture(scope="session")
+def server(stocked):
+    with running(stocked) as server:
+        yield server
+        assert [line for line in server.logs() if line["level"] == "error"] == []

@@ -1,0 +1,120 @@
+"""The server follows the registry, and never serves a bad version."""
+
+import hashlib
+import json
+import pickle
+import shutil
+import statistics
+
+import pytest
+import safetensors.torch
+
+from densor.registry.names import LEDGER, Ledger
+from densor.registry.store import Registry
+from densor.registry.version import MANIFEST, WEIGHTS
+from densor.schemas.errors import RegistryError
+from tests.servers import eventually, running
+from tests.service.traffic import NO_STORE, about, connections, encoded, problem, under_load
+
+
+def forge(stored, weights):
+    """Replaces a version's weights, with a checksum to match."""
+    (stored.path / WEIGHTS).write_bytes(weights)
+    checksums = stored.manifest.sha256 | {WEIGHTS: hashlib.sha256(weights).hexdigest()}
+    (stored.path / MANIFEST).write_text(
+        stored.manifest.model_copy(update={"sha256": checksums}).model_dump_json()
+    )
+
+
+def version_served(server, model="penguins"):
+    return server.http.post("/sample", json={"model": model}).json().get("version")
+
+
+def test_promotion_rollback_and_a_truncated_version_under_load(
+    registry, penguins_model, other_model, records
+):
+    def ask():
+        answer = server.http.post("/log_prob", json={"records": records[:1]}, headers=NO_STORE)
+        return answer.raise_for_status().json()
+
+    registry.register("penguins", other_model)
+    truncated = registry.register("penguins", other_model).path / WEIGHTS
+    truncated.write_bytes(truncated.read_bytes()[:-100])
+    with running(registry.root) as server, under_load(ask, clients=1) as answers:
+        registry.promote("penguins@2")
+        eventually(lambda: answers and answers[-1]["version"] == 2)
+        registry.rollback("penguins")
+        eventually(lambda: answers[-1]["version"] == 1)
+        with pytest.raises(RegistryError, match="checksum"):
+            registry.promote("penguins@3", force=True)
+        (registry.root / "penguins" / LEDGER).write_text(Ledger(history={"live": [1, 3]}).model_dump_json())
+        eventually(lambda: server.metric("densor_refused_versions_total"))
+
+        assert version_served(server) == version_served(server, "penguins@live") == 1
+        assert "checksum" in problem(server.http.post("/sample", json={"model": "penguins@3"}), 503)["msg"]
+
+    expected = {1: penguins_model.log_prob(records[:1])[0], 2: other_model.log_prob(records[:1])[0]}
+    assert [a["results"][0]["log_prob"] for a in answers] == about([expected[a["version"]] for a in answers])
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_registry_from_empty_to_damaged(tmp_path, penguins_model):
+    registry, sprung = Registry(tmp_path / "models"), tmp_path / "sprung"
+    with running(registry.root) as server:
+        assert problem(server.http.get("/readyz"), 503)
+        assert problem(server.http.post("/sample", json={}), 503)["type"] == "not_ready"
+        assert server.http.get("/healthz").is_success
+
+        registry.register("penguins", penguins_model)
+        eventually(lambda: server.http.get("/readyz").is_success)
+
+        workshop = Registry(tmp_path / "workshop")
+        forge(workshop.register("pickled", penguins_model), pickle.dumps(Trap(sprung)))
+        tensors = penguins_model.dump()[1]
+        broken = {
+            name: x * float("nan") if "density" in name and x.is_floating_point() else x
+            for name, x in tensors.items()
+        }
+        forge(workshop.register("nan", penguins_model), safetensors.torch.save(broken))
+        (workshop.register("altered", penguins_model).path / "model.json").write_text(json.dumps({}))
+        (workshop.register("unlisted", penguins_model).path.with_name(LEDGER)).write_text("{")
+        for name in workshop.names():
+            (workshop.root / name).rename(registry.root / name)
+            assert problem(server.http.post("/sample", json={"model": name}), 503)["type"] == "damaged"
+
+        assert not sprung.exists()
+        assert version_served(server) == 1
+        assert "penguins" in [model["name"] for model in server.http.get("/models").json()["models"]]
+        assert (
+            "name a model"
+            in eventually(lambda: server.http.post("/sample", json={}).json().get("detail"))[0]["msg"]
+        )
+
+        shutil.rmtree(registry.root / "penguins")
+        eventually(lambda: server.http.post("/sample", json={"model": "penguins"}).status_code == 404)
+
+
+def test_memory_levels_off_over_100_000_requests_and_50_reloads(registry, other_model):
+    memory = []
+    with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 20) as opened:
+        for reload in range(50):
+            version = registry.register("penguins", other_model, promote=True).version
+            for index, connection in enumerate(opened):
+                first = (reload * 20 + index) * 100
+                bodies = [{"records": [{"body_mass_g": mass}]} for mass in range(first, first + 100)]
+                connection.sendall(b"".join(encoded("/log_prob", body, cached=True) for body in bodies))
+            for connection in opened:
+                received = b""
+                while received.count(b'"results"') < 100:
+                    received += connection.recv(1 << 20)
+            eventually(lambda version=version: version_served(server) == version)
+            memory.append(server.memory_mb())
+
+    assert statistics.median(memory[-10:]) < statistics.median(memory[15:25]) + 15, memory
