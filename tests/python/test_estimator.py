@@ -13,7 +13,8 @@ QUICK = {"schedule": {"steps": 60}}
 
 
 @parametrize_with_checks([OutlierDetector(alpha=0.1, recipe=TINY)])
-def test_scikit_learns_estimator_checks(estimator, check):
+def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, the array API check skips itself.
     check(estimator)
 
 
