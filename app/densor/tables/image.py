@@ -1,4 +1,4 @@
-"""Images as a table with a column for each pixel. A record is {"image": [[...]]}, with null for unobserved."""
+"""Images as a table with a column for each pixel. A record is {"image": [[...]]}; null is unobserved."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -109,7 +109,7 @@ def dequantised(frame: pl.DataFrame, options: TrainOptions) -> pl.DataFrame:
 
 
 def infer_image_table(frame: pl.DataFrame, options: TrainOptions) -> ImageTable:
-    """Whole numbers are discretised, with a point mass at each end of their range, where pixels saturate."""
+    """Whole numbers are discretised, and any others continuous."""
     images = _pixels(frame)
     shape = images.shape[1:]
     if prod(shape) > MAX_VALUES:
@@ -117,24 +117,29 @@ def infer_image_table(frame: pl.DataFrame, options: TrainOptions) -> ImageTable:
     values = images[images == images]
     if not values.size:
         raise InputError("the images have no pixels")
-    kind = _asked_kind(options) or ("integer" if _are_whole(values) else "real")
-    low, high = float(values.min()), float(values.max())
-    probe = values[:: values.size // 1_000_000 + 1].astype(np.float64)
-    deviation = max(probe.std(), 0.3 if kind == "integer" else (high - low) / 100) or 1.0
-    dtype = pl.Series(values[:1]).dtype
-    pixel = Number(
-        name=IMAGE,
-        kind=kind,
-        reason=f"{' x '.join(map(str, shape))} {kind} values",
-        dtype=stored_dtype(dtype if kind == "integer" or dtype.is_float() else pl.Float32()),
-        step=float(kind == "integer"),
-        low=low,
-        high=high,
-        atoms=tuple(sorted({round(low), round(high)})) if kind == "integer" else (),
-        warp=Warp(loc=probe.mean(), scale=STRAIGHT_WITHIN * deviation, spread=1 / STRAIGHT_WITHIN),
-    )
+    pixel = _pixel(values, _asked_kind(options) or ("integer" if _are_whole(values) else "real"))
     names = (IMAGE + "".join(f"[{index}]" for index in place) for place in np.ndindex(shape))
     return ImageTable(columns=tuple(pixel.changed(name=name) for name in names), shape=shape)
+
+
+def _pixel(values: NDArray[Any], kind: str) -> Number:
+    """Integer pixels have a point mass at each end of their range, where they saturate."""
+    is_integer, dtype = kind == "integer", pl.Series(values[:1]).dtype
+    probe = values[:: values.size // 1_000_000 + 1].astype(np.float64)
+    landmarks = np.array([values.min(), values.max(), probe.mean()], np.float64)
+    low, high, middle = (landmarks.round() if is_integer else landmarks).tolist()
+    deviation = max(probe.std(), 0.3 * is_integer, (high - low) / 100) or 1.0
+    return Number(
+        name=IMAGE,
+        kind=kind,
+        reason=f"{kind} pixels",
+        dtype=stored_dtype(dtype if is_integer or dtype.is_float() else pl.Float32()),
+        step=float(is_integer),
+        low=low,
+        high=high,
+        atoms=tuple(sorted({low, high})) if is_integer else (),
+        warp=Warp(loc=middle, scale=STRAIGHT_WITHIN * deviation, spread=1 / STRAIGHT_WITHIN),
+    )
 
 
 def _asked_kind(options: TrainOptions) -> str | None:
