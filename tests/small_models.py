@@ -74,7 +74,7 @@ def support(column):
 
 
 def every_row(table, columns, fixed=None):
-    """Cells for every combination of `columns`, with the others as in `fixed` or omitted, and their measures."""
+    """Every combination of `columns`, with the others as in `fixed` or omitted, and their measures."""
     supports = [support(table.columns[column]) for column in columns]
     picks = np.array(list(product(*(range(len(cells)) for cells, _ in supports)))).T
     cells, measure = np.full((len(table.columns), picks.shape[1]), OMITTED), 1.0

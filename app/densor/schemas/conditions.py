@@ -43,9 +43,26 @@ class OneOf(Strict):
     values: list[Value] = Field(alias="in", min_length=1, max_length=MAX_SET_VALUES)
 
 
-Image = list[list[FiniteFloat | None]] | list[list[list[FiniteFloat | None] | None]]
+def _expecting(forms: str) -> WrapValidator:
+    """One message for a union, in place of a complaint from each of its members."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"expected {forms}") from None
+
+    return WrapValidator(validate)
+
+
+_FORMS = f'a value, {{"min": .., "max": ..}} or {{"in": [up to {MAX_SET_VALUES:,} values]}}'
+
+Image = list[list[FiniteFloat | list[FiniteFloat | None] | None] | None]
 Condition = Value | Range | OneOf
-Side = FiniteFloat | str | Annotated[dict[str, FiniteFloat], Field(min_length=1)]
+Side = Annotated[
+    FiniteFloat | str | Annotated[dict[str, FiniteFloat], Field(min_length=1)],
+    _expecting("a column, a number, or weights by column"),
+]
 
 
 class Rule(Strict):
@@ -63,7 +80,7 @@ class Rule(Strict):
 class Conditions(Strict):
     """Everything that shapes the distribution of a sample."""
 
-    given: dict[str, Condition | Image] = {}
+    given: dict[str, Annotated[Condition | Image, _expecting(_FORMS)]] = {}
     rules: list[Rule] = Field(default=[], max_length=MAX_RULES)
     restrict: bool = True
 
@@ -73,7 +90,7 @@ class Question(Strict):
 
     targets: list[str] = []
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] = Field(default=[0.05, 0.5, 0.95], max_length=199)
-    event: dict[str, Condition] = {}
+    event: dict[str, Annotated[Condition, _expecting(_FORMS)]] = {}
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

@@ -94,7 +94,7 @@ def fit(
     """
     options = options or TrainOptions()
     start = time.perf_counter()
-    frame = _usable_rows(data, options, "training")
+    frame = usable_rows(data, options, "training")
     table = infer_table(frame, options, inherit)
     if on_table:
         on_table(table)
@@ -104,7 +104,7 @@ def fit(
     if valid is None and frame.height < CROSS_FITTED_BELOW:
         likelihood, folds, outcome = _cross_fit(job, index)
     else:
-        held_out, index = _hold_out(job, index, valid)
+        held_out, index = hold_out(job, index, valid)
         likelihood, outcome = job.train(index, held_out)
         folds = [Fold(likelihood, job.summarised(index), held_out)]
     model = calibrated(likelihood, job.summarised(index), folds, options, job.recipe.architecture)
@@ -113,19 +113,19 @@ def fit(
     return model
 
 
-def _usable_rows(data: Any, options: TrainOptions, purpose: str) -> pl.DataFrame:
+def usable_rows(data: Any, options: TrainOptions, purpose: str) -> pl.DataFrame:
     frame = dequantised(normal_rows(to_polars(data), options), options)
     if frame.height < FOLDS:
         raise InputError(f"{purpose} needs at least {FOLDS} rows, got {frame.height}")
     return frame
 
 
-def _hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
+def hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
     """The held-out cells, and the rows left for training."""
     if valid is None:
         count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
         return job.summarised(index[:count]), index[count:]
-    frame = _usable_rows(valid, job.options, "validation")
+    frame = usable_rows(valid, job.options, "validation")
     order = np.random.default_rng(job.options.seed).permutation(frame.height)
     return replace(job, frame=frame).summarised(order), index
 

@@ -36,17 +36,17 @@ class Optimizer:
         self.gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
         device = self.parameters[0].device
         self.rate, self.schedule, self.dtype = torch.zeros((), device=device), schedule, dtype
-        self.weights: list[Tensor] = []
+        self.sparse: list[Tensor] = []
         squares: dict[int, list[Tensor]] = defaultdict(list)
         by_decay: dict[float, list[Tensor]] = defaultdict(list)
         for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
             parameter.grad = gradient
             is_weight = parameter.ndim > 1 and parameter.shape[-1] > 1
-            self.weights += [parameter] * is_weight
             if is_weight and schedule.optimizer == "muon" and parameter.shape == (len(parameter),) * 2:
                 squares[len(parameter)].append(parameter)
             else:
                 by_decay[schedule.weight_decay * is_weight].append(parameter)
+                self.sparse += [parameter] * is_weight
         self.squares = [(group, torch.stack(group).detach() * 0) for group in squares.values()]
         groups = [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
         self.adam = torch.optim.AdamW(
@@ -65,7 +65,7 @@ class Optimizer:
         self.adam.step()
         if self.schedule.sparsity:
             bound = self.rate * self.schedule.sparsity
-            for weight in self.weights:
+            for weight in self.sparse:
                 weight.sub_(weight.clamp(-bound, bound))
         torch._foreach_zero_(self.gradients)
 

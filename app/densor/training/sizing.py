@@ -26,9 +26,11 @@ def _general(layout: Layout, rows: int) -> Recipe:
     width = 32 * int(np.clip(round((rows * variables) ** 0.25 / 5), 2, 16))
     batch_size = int(np.clip(2 ** round(np.log2(rows / 16)), 128, 512))
     steps = int(np.clip(100 * rows / batch_size, 300, 3000))
+    # As in the lasso: a weight stays at zero unless its gradient stands out from chance correlation.
+    sparsity = 0.2 * min(batch_size / rows, 1) ** 0.5
     return Recipe(
-        architecture=Architecture(width=width, trunk=width // 2, skip=variables <= 64),
-        schedule=Schedule(steps=steps, batch_size=batch_size),
+        architecture=Architecture(width=width, trunk=width // 2, skip=False),
+        schedule=Schedule(steps=steps, batch_size=batch_size, sparsity=sparsity),
     )
 
 

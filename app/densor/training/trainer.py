@@ -20,7 +20,11 @@ from densor.training.optimizer import Optimizer
 CHECKS = 25
 """How often the held-out rows are scored over a whole schedule."""
 
-PATIENCE = 5
+PATIENCE = 4
+TOLERANCE = 0.02
+"""Held-out likelihoods within this many nats count as equal. The later weights then win: rare patterns and
+conditional queries go on improving when the joint has levelled off."""
+
 WARM_UP, DECAY = 0.02, 0.7
 AVERAGED_SHARE = 0.1
 """The running average of the weights reaches back over about this share of the steps so far."""
@@ -123,7 +127,7 @@ class Trainer:
             if valid is not None and fraction * CHECKS >= len(curve) + 1:
                 train_score, valid_score = self._score(average, seen, rows=512), self._score(average, valid)
                 curve.append(CurvePoint(step=steps, seconds=elapsed, train=train_score, valid=valid_score))
-                if valid_score >= curve[best_check].valid:
+                if valid_score >= max(point.valid for point in curve) - TOLERANCE:
                     best, best_fraction, best_check = [x.clone() for x in averaged], fraction, len(curve) - 1
             report(Progress(fraction / stop_at, curve[best_check].valid if curve else None))
             if fraction >= stop_at or len(curve) - best_check > PATIENCE:

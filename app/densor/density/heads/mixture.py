@@ -20,7 +20,7 @@ class Mixture(NumberHead):
 
     def initial_outputs(self) -> Tensor:
         means = torch.special.ndtri((torch.arange(self.components) + 0.5) / self.components)
-        return torch.cat([torch.zeros(2 + self.components), 0.8 * means, torch.ones(self.components)])
+        return torch.cat([torch.zeros(2 + self.components), 0.9 * means, torch.full_like(means, 1.4)])
 
     def _unpack(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         sizes = [1, 1, *[self.components] * 3]
