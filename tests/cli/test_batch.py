@@ -18,7 +18,7 @@ SCORES = ["log_prob", "p_value", "risk", "anomaly"]
 @pytest.fixture(scope="module")
 def many(penguins):
     """More rows than one batch holds."""
-    return penguins.sample(70_000, with_replacement=True, seed=0)
+    return penguins.sample(40_000, with_replacement=True, seed=0)
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +46,11 @@ def test_score_leaves_the_text_of_a_csv_file_as_it_was(densor, output):
 
 def test_a_bad_cell_is_named_and_the_old_output_stays(refused, many):
     bad = many.cast(pl.String)
-    bad[69_000, "body_mass_g"] = "heavy"
+    bad[39_000, "body_mass_g"] = "heavy"
     bad.write_csv("in.csv")
     Path("out.csv").write_text("old")
     line = refused("score", "penguins", "in.csv", "-o", "out.csv")
-    assert "record 69001, column 'body_mass_g': expected a number, got 'heavy'" in line
+    assert "record 39001, column 'body_mass_g': expected a number, got 'heavy'" in line
     assert Path("out.csv").read_text() == "old"
     assert not list(Path().glob(".*"))
 
@@ -119,7 +119,7 @@ def test_dask_scores_partitioned_parquet_as_one_machine_does(densor, many, sched
 
 def test_dask_draws_the_same_records_and_replaces_its_earlier_output(densor, scheduler):
     densor("sample", "penguins", "-n", 5, "-o", "there", "--scheduler", scheduler)
-    sample = ("sample", "penguins", "-n", 270_000, "--seed", 7)
+    sample = ("sample", "penguins", "-n", 240_000, "--seed", 7)
     densor(*sample, "-o", "there", "--scheduler", scheduler)
     densor(*sample, "-o", "here.parquet")
     assert len(list(Path("there").iterdir())) == 2

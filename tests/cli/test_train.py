@@ -40,7 +40,7 @@ def test_train_explains_what_it_found(densor, payments):
         assert column["kind"] in line
         assert column["reason"] in line
     assert "Left out payment_id" in out
-    assert "120 rare ones pooled (5.0% of rows)" in out
+    assert "120 more pooled as rare (5% of rows)" in out
     assert "[red]shop\\x1b[2J" in out
     assert f"Held-out log-likelihood: {stored.card().metrics['log_likelihood']:.3f}" in out
     assert "pay@1 is live" in out

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from distributed import Client, KilledWorker, as_completed
 
-from densor.batch.jobs import Job, Task
+from densor.batch.jobs import Job, Tally, Task
 from densor.batch.local import Report, write_counted
 from densor.engine.threads import set_threads
 from densor.model import Model
@@ -37,13 +36,13 @@ def run(job: Job, stored: Stored, device: Device, output: Path, scheduler: str, 
             raise DensorError("Dask workers kept dying; give each thread at least 1 GB") from error
 
 
-def _run_task(job: Job, task: Task, version: tuple[Path, str, Device], output: Path) -> Counter[str]:
+def _run_task(job: Job, task: Task, version: tuple[Path, str, Device], output: Path) -> Tally:
     # Another task may have failed while this one waited, and the folder must then stay removed.
     if not output.parent.is_dir():
         raise InputError(f"a Dask worker cannot see {output.parent.parent}; use a shared file system")
-    counts: Counter[str] = Counter()
-    write_counted(job, task(_load(*version)), output, counts.update)
-    return counts
+    tally = Tally()
+    write_counted(job, task(_load(*version)), output, tally.add)
+    return tally
 
 
 @lru_cache(maxsize=1)

@@ -1,14 +1,14 @@
 """What there is to do: score a file or draw a sample. A job can run whole, or as independent tasks."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
 
+from densor.batch.overlap import one_ahead
 from densor.model import Model
 from densor.queries.sample import Part, split
 from densor.schemas.conditions import Conditions
@@ -20,8 +20,22 @@ from densor.tables.reading import estimate_rows, parquet_pieces, read_batches, r
 Batches = Iterable[pl.DataFrame]
 Task = Callable[[Model], Batches]
 
-_BATCH_CELLS = 1 << 20
+_BATCH_CELLS = 1 << 19
 _PARTS_PER_TASK = 32
+
+
+@dataclass
+class Tally:
+    """What has been written so far."""
+
+    rows: int = 0
+    anomalies: int = 0
+    columns: set[str] = field(default_factory=set)
+
+    def add(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.anomalies += other.anomalies
+        self.columns |= other.columns
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,7 @@ class Scoring:
     prefix: str = ""
 
     def whole(self, model: Model) -> Batches:
-        return self._add_scores(model, read_batches(self.data, _batch_rows(model)), 0)
+        return self._add_scores(model, read_batches(self.data, self._batch_rows(model)), 0)
 
     def tasks(self) -> list[Task]:
         pieces = parquet_pieces(self.data.absolute())
@@ -46,15 +60,15 @@ class Scoring:
     def estimate_rows(self) -> int | None:
         return estimate_rows(self.data)
 
-    def count(self, batch: pl.DataFrame) -> Counter[str]:
-        return Counter(rows=batch.height, anomalies=int(batch[f"{self.prefix}anomaly"].sum()))
+    def tally(self, batch: pl.DataFrame) -> Tally:
+        return Tally(batch.height, int(batch[f"{self.prefix}anomaly"].sum()), set(batch.columns))
 
     def _piece(self, piece: Piece, first_row: int, model: Model) -> Batches:
-        return self._add_scores(model, read_piece(piece, _batch_rows(model)), first_row)
+        return self._add_scores(model, read_piece(piece, self._batch_rows(model)), first_row)
 
     def _add_scores(self, model: Model, batches: Batches, first_row: int) -> Iterator[pl.DataFrame]:
         added = ["log_prob", "p_value", "risk", "anomaly", *(["unseen", "reasons"] if self.explain else [])]
-        for batch in batches:
+        for batch in one_ahead(batches):
             self._check_names(batch.columns, added)
             with counting_from(first_row):
                 scores = model.score(batch.drop(self.keep), alpha=self.alpha, explain=self.explain)
@@ -67,10 +81,10 @@ class Scoring:
         if taken := [self.prefix + name for name in added if self.prefix + name in columns]:
             raise InputError(f"{self.data} already has a column {taken[0]!r}; pass --prefix, such as densor_")
 
-
-def _batch_rows(model: Model) -> int:
-    """Fewer rows for a wide table, so that memory stays the same."""
-    return min(65_536, max(256, _BATCH_CELLS // len(model.table.names)))
+    def _batch_rows(self, model: Model) -> int:
+        """Fewer rows for a wide table and for reasons, so that a batch stays small and quick."""
+        columns = len(model.table.names)
+        return min(32_768, max(256, _BATCH_CELLS // columns // (columns if self.explain else 1)))
 
 
 @dataclass(frozen=True)
@@ -92,8 +106,8 @@ class Sampling:
     def estimate_rows(self) -> int:
         return self.n
 
-    def count(self, batch: pl.DataFrame) -> Counter[str]:
-        return Counter(rows=batch.height)
+    def tally(self, batch: pl.DataFrame) -> Tally:
+        return Tally(batch.height)
 
     def _draw(self, parts: Sequence[Part], model: Model) -> Batches:
         return model.sample_parts(self.conditions, parts)

@@ -1,22 +1,23 @@
 """Runs a job in this process."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 
-from densor.batch.jobs import Batches, Job
+from densor.batch.jobs import Batches, Job, Tally
+from densor.batch.overlap import one_ahead
 from densor.tables.writing import write_batches
 
-Report = Callable[[Counter[str]], object]
-"""Told what each finished stretch of a job held: `rows`, and `anomalies` among them."""
+Report = Callable[[Tally], None]
 
 
 def write_counted(job: Job, batches: Batches, output: Path, report: Report) -> None:
+    """Writes the job's batches, and reports each."""
+
     def counted() -> Iterator[pl.DataFrame]:
-        for batch in batches:
+        for batch in one_ahead(batches):
             yield batch
-            report(job.count(batch))
+            report(job.tally(batch))
 
     write_batches(counted(), output)

@@ -1,6 +1,5 @@
 """`densor score` and `densor sample`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +17,7 @@ from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError
 
 if TYPE_CHECKING:
-    from densor.batch.jobs import Job
+    from densor.batch.jobs import Job, Tally
     from densor.registry.version import Stored
 
 SchedulerOption = Annotated[
@@ -45,22 +44,20 @@ def score(
     from densor.registry.store import Registry
     from densor.schemas.api import ScoreOptions
     from densor.schemas.validation import checked
-    from densor.tables.reading import read_batches
 
     checked(ScoreOptions, alpha=alpha)
     stored = Registry(registry).resolve(model)
-    columns = next(read_batches(data, 1)).columns
 
     from densor.batch.jobs import Scoring
 
     job = Scoring(data, alpha, explain, tuple(keep or ()), prefix)
-    counts = _run(job, stored, device, output, scheduler)
-    if absent := [name for name in stored.table().names if name not in columns]:
+    tally = _run(job, stored, device, output, scheduler)
+    if absent := [name for name in stored.table().names if name not in tally.columns]:
         say(f"Not in the file, so treated as unobserved: {', '.join(absent)}.")
-    share = counts["anomalies"] / max(1, counts["rows"])
+    share = tally.anomalies / max(1, tally.rows)
     say(
-        f"Scored {counts['rows']:,} rows with {stored} into {output}. "
-        f"Anomalies at alpha {alpha:g}: {counts['anomalies']:,} ({share:.2%})."
+        f"Scored {tally.rows:,} rows with {stored} into {output}. "
+        f"Anomalies at alpha {alpha:g}: {tally.anomalies:,} ({share:.2%})."
     )
 
 
@@ -108,18 +105,19 @@ def sample(
     say(f"Drew {n:,} records from {stored} into {output} with --seed {job.seed}.")
 
 
-def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: str | None) -> Counter[str]:
+def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: str | None) -> "Tally":
     from importlib.util import find_spec
 
+    from densor.batch.jobs import Tally
     from densor.batch.local import write_counted
     from densor.cli.output import errors, progress_bar
 
-    counts: Counter[str] = Counter()
+    tally = Tally()
     with progress_bar(str(stored), job.estimate_rows() if errors.is_terminal else None) as update:
 
-        def report(done: Counter[str]) -> None:
-            counts.update(done)
-            update(completed=counts["rows"], note=f"{counts['rows']:,} rows")
+        def report(done: Tally) -> None:
+            tally.add(done)
+            update(completed=tally.rows, note=f"{tally.rows:,} rows")
 
         if scheduler is None:
             write_counted(job, job.whole(stored.load(device)), output, report)
@@ -129,4 +127,4 @@ def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: 
             cluster.run(job, stored, device, output, scheduler, report)
         else:
             raise DensorError("--scheduler needs Dask: install Densor with its `dask` extra")
-    return counts
+    return tally

@@ -35,11 +35,11 @@ def _values(column: Mapping[str, Any]) -> Iterator[str]:
     if count := column.get("label_count"):
         yield " | ".join(map(str, column["labels"])) if count <= MOST_LABELS else f"{count:,} values"
     if column.get("pooled"):
-        yield f"{column['pooled']:,} rare ones pooled ({column['pool_share']:.1%} of rows)"
+        yield f"{column['pooled']:,} more pooled as rare ({100 * column['pool_share']:.3g}% of rows)"
     if column.get("min") is not None:
         yield f"{_short(column['min'])} to {_short(column['max'])}"
-    if masses := column.get("point_masses"):
-        yield "often " + " | ".join(map(_short, masses[:MOST_LABELS]))
+    if 0 < len(masses := column.get("point_masses", ())) <= MOST_LABELS:
+        yield "often " + " | ".join(map(_short, masses))
     if column.get("nullable"):
         yield "some empty"
 

@@ -129,11 +129,15 @@ def _as_json(cell: object) -> str:
 
 def defuse(frame: pl.DataFrame) -> pl.DataFrame:
     """Puts an apostrophe before names and text that a spreadsheet would run as a formula."""
-    text = cs.string()
-    is_formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(_SIGNED_NUMBER)
-    defused = pl.when(is_formula).then("'" + text).otherwise(text).name.keep()
-    names = pl.DataFrame({"names": frame.columns}).select(defused).to_series()
-    return frame.with_columns(defused).rename(dict(zip(frame.columns, names, strict=True)))
+    names = pl.Series(frame.columns, dtype=pl.String)
+    columns = (_defused(column) if column.dtype == pl.String else column for column in frame)
+    return pl.DataFrame(dict(zip(_defused(names), columns, strict=True)))
+
+
+def _defused(text: pl.Series) -> pl.Series:
+    if not (suspect := text.str.contains(f"^{_FORMULA}")).any():
+        return text
+    return ("'" + text).zip_with((suspect & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False), text)
 
 
 def undo_defuse(frame: pl.DataFrame) -> pl.DataFrame:
