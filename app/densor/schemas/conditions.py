@@ -9,6 +9,9 @@ from pydantic import (
     FiniteFloat,
     StrictBool,
     StrictInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
