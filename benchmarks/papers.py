@@ -1,0 +1,196 @@
+"""Test log-likelihoods beside the papers': `python -m benchmarks.papers [PATTERN ...]`.
+
+A part is a recipe in models/recipes, such as `adult-nade`, and patterns such as `'*-nade'` pick some. Each
+result is kept with its recipe's text, so a part runs again only if that changes or with `--again`.
+"""
+
+import argparse
+import fnmatch
+import json
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from benchmarks.common import DATA, ROOT, show
+from densor.engine.runner import Runner, pick_device
+from densor.engine.threads import set_threads
+from densor.queries.likelihood import Likelihood
+from densor.schemas.options import TrainOptions
+from densor.tables.frames import from_numpy
+from densor.tables.inference import infer_table
+from densor.training.fit import Job
+from densor.training.recipes import load_recipe
+from densor.training.sizing import size
+
+RECIPES, RESULTS = ROOT / "models" / "recipes", ROOT / ".papers_cache"
+
+# Binary sets: Germain et al. (2015), Table 4. Real sets: Uria et al. (2016).
+# "best" is the best figure in those tables.
+PUBLISHED = {
+    "adult": {"nade": -13.19, "orderless": -13.19, "best": -13.12},
+    "connect4": {"nade": -11.99, "orderless": -12.58, "best": -11.90},
+    "dna": {"nade": -84.81, "orderless": -82.31, "best": -79.66},
+    "mushrooms": {"nade": -9.81, "orderless": -9.69, "best": -9.68},
+    "nips": {"nade": -273.08, "orderless": -272.39, "best": -272.39},
+    "red_wine": {"rnade": -9.36, "orderless": -8.76, "best": -8.76},
+    "parkinsons": {"rnade": -0.90, "orderless": -1.13, "best": -0.90},
+    "bsds300": {"nits": 155.91, "nits-conv": 163.35, "zuko": 157.31},
+    "pixels": {"nits-conv": None, "made": None},
+}
+FOLDED = ("red_wine", "parkinsons")
+FOLDS = 10
+
+
+class Split(NamedTuple):
+    train: np.ndarray
+    valid: np.ndarray
+    tests: dict[str, np.ndarray]
+
+
+def splits(name: str, as_images: bool) -> Iterator[Split]:
+    if name in FOLDED:
+        yield from _folds(name)
+        return
+    is_patches = name in ("bsds300", "pixels")
+    file = np.load(DATA / "images" / "bsds300_patches.npz" if is_patches else DATA / "binary" / f"{name}.npz")
+    parts = [file[key] if is_patches else file[key].astype(bool) for key in ("train", "valid", "test")]
+    if name == "bsds300":
+        rng = np.random.default_rng(0)
+        parts = [_centred(part, rng, as_images) for part in parts]
+    if name == "pixels":
+        parts = [part.reshape(-1, 8, 8) for part in parts]
+    yield Split(*parts[:2], {"test": parts[2]})
+
+
+def _centred(patches: np.ndarray, rng: np.random.Generator, as_images: bool) -> np.ndarray:
+    """Dequantised, less their mean, and without the last pixel, which the others then fix."""
+    values = (patches + rng.random(patches.shape)) / 256
+    values = (values - values.mean(1, keepdims=True)).astype(np.float32)
+    values[:, -1] = np.nan
+    return values.reshape(-1, 8, 8) if as_images else values[:, :-1]
+
+
+def _folds(name: str) -> Iterator[Split]:
+    """Each fold tests once, and the next one validates."""
+    file = np.load(DATA / "real" / f"{name}.npz")
+    values, folds = file["X"].astype(float), file["fold"]
+    jittered = values + _rounding_steps(values) * np.random.default_rng(0).uniform(-0.5, 0.5, values.shape)
+    for fold in range(FOLDS):
+        test, valid = folds == fold, folds == (fold + 1) % FOLDS
+        train = ~test & ~valid
+        plain, moved = ((x - values[train].mean(0)) / values[train].std(0) for x in (values, jittered))
+        yield Split(plain[train], plain[valid], {"test": plain[test], "jittered": moved[test]})
+
+
+def _rounding_steps(values: np.ndarray) -> np.ndarray:
+    """For each column, the coarsest power of ten that most of its values are multiples of."""
+    steps = 10.0 ** -np.arange(10)
+    error = abs(values - np.rint(values / steps[:, None, None]) * steps[:, None, None])
+    return steps[((error <= 1e-7 * abs(values)).mean(1) > 0.5).argmax(0)]
+
+
+def train(options: TrainOptions, split: Split) -> Likelihood:
+    """The density that `densor train --valid` would fit, without calibrating its p-values."""
+    frame = from_numpy(split.train)
+    table = infer_table(frame, options)
+    job = Job(table, frame, options, size(table.layout, frame.height, options))
+    return job.train(np.arange(frame.height), table.parse_array(split.valid))[0]
+
+
+def _run_recipe(name: str, options: TrainOptions) -> dict:
+    scores, seconds = [], []
+    for split in splits(name, options.family == "nits-conv"):
+        start = time.process_time()
+        trained = train(options, split)
+        seconds.append(time.process_time() - start)
+        likelihood = Likelihood(
+            trained.table, trained.density, Runner(pick_device(options.device), name not in FOLDED)
+        )
+        cells = {key: trained.table.parse_array(rows) for key, rows in split.tests.items()}
+        scores.append({key: likelihood.log_prob(rows).mean() for key, rows in cells.items()})
+    means = {key: np.mean([score[key] for score in scores]) for key in scores[0]}
+    return means | {"family": options.family, "seconds": np.mean(seconds)}
+
+
+def _run_zuko(seconds: float) -> dict:
+    """A spline flow of 5 transforms, [256, 256] wide, on a schedule that ends after `seconds` of CPU time."""
+    import zuko
+
+    [split] = splits("bsds300", as_images=False)
+    mean, deviation = split.train.mean(0), split.train.std(0)
+    rows, test = (torch.tensor((x - mean) / deviation) for x in (split.train, split.tests["test"]))
+    torch.manual_seed(0)
+    flow = zuko.flows.NSF(rows.shape[1], transforms=5, hidden_features=[256, 256])
+    optimizer = torch.optim.Adam(flow.parameters(), fused=True)
+    start = time.process_time()
+    while (fraction := (time.process_time() - start) / seconds) < 1:
+        optimizer.param_groups[0]["lr"] = 2e-3 * min(50 * fraction + 0.01, 1, (1 - fraction) / 0.7)
+        optimizer.zero_grad()
+        (-flow().log_prob(rows[torch.randint(len(rows), (128,))]).mean()).backward()
+        torch.nn.utils.clip_grad_norm_(flow.parameters(), 1.0)
+        optimizer.step()
+    with torch.no_grad():
+        standard = torch.cat([flow().log_prob(block) for block in test.split(256)]).mean().item()
+    return {"test": standard - float(np.log(deviation).sum()), "family": "zuko NSF", "seconds": seconds}
+
+
+def _recipe(name: str, label: str):
+    """The flow gets the time that `nits` took, so it goes by that recipe."""
+    return RECIPES / f"{name}-{'nits' if label == 'zuko' else label}.toml"
+
+
+def _kept(name: str, label: str) -> dict | None:
+    path = RESULTS / f"{name}-{label}.json"
+    kept = json.loads(path.read_text()) if path.exists() else None
+    return kept if kept and kept["recipe"] == _recipe(name, label).read_text() else None
+
+
+def run(name: str, label: str) -> None:
+    text = _recipe(name, label).read_text()
+    if label == "zuko":
+        if not _kept(name, "nits"):
+            run(name, "nits")
+        result = _run_zuko(_kept(name, "nits")["seconds"])
+    else:
+        result = _run_recipe(name, load_recipe(_recipe(name, label)))
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}-{label}.json").write_text(json.dumps(result | {"recipe": text}))
+
+
+def _row(name: str, label: str, result: dict) -> list[str]:
+    published = PUBLISHED[name][label]
+    ours = (
+        f"{-result['test'] / 64 / math.log(2):.3f} bits/pixel"
+        if name == "pixels"
+        else f"{result['test']:.2f}"
+    )
+    jittered = f"{result['jittered']:.2f}" if "jittered" in result else ""
+    paper = "" if published is None else f"{published:.2f}"
+    return [f"{name}-{label}", result["family"], ours, jittered, paper, f"{result['seconds']:.0f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"])
+    parser.add_argument("--again", action="store_true", help="run parts that have a kept result too")
+    arguments = parser.parse_args()
+    # Times are CPU times on one core, so they hold on a machine that is doing other work.
+    torch.set_num_threads(1)
+    set_threads(1)
+    parts = [(name, label) for name, labels in PUBLISHED.items() for label in labels]
+    for part in parts:
+        is_asked = any(fnmatch.fnmatch("-".join(part), pattern) for pattern in arguments.patterns)
+        if is_asked and (arguments.again or not _kept(*part)):
+            print("running", "-".join(part), flush=True)
+            run(*part)
+    rows = [_row(*part, result) for part in parts if (result := _kept(*part))]
+    header = ["part", "family", "ours", "jittered", "published", "CPU seconds a fit"]
+    show("Test log-likelihood in nats", header, rows)
+
+
+if __name__ == "__main__":
+    main()
