@@ -60,8 +60,8 @@ class Sampler(nn.Module):
         self.grids = nn.ModuleList(Grid(v.number, v.classes) for v in layout if v.number)
         self.rank = {variable: rank for rank, variable in enumerate(density.numbers)}
         self.uniforms = len(layout) + 2 * len(self.rank)
-        self.length = len(layout)
-        """About how many steps its graph has."""
+        self.length = len(layout) + density.head.draw_length * len(self.rank)
+        """The size of its graph, in steps that draw a class."""
 
     def forward(
         self,

@@ -14,8 +14,8 @@ from densor.engine.runner import Runner
 POINTS = 16
 """How many points of each row's distribution one call takes."""
 
-LONGEST_COMPILED_SAMPLER = 64
-"""A sampler's graph has a step for each variable. Past this many, exporting it costs more than it saves."""
+LONGEST_COMPILED_SAMPLER = 72
+"""A longer sampler takes over ten seconds to export, and runs in plain torch instead."""
 
 
 class Cdf(nn.Module):

@@ -20,6 +20,8 @@ class NumberHead(nn.Module, ABC):
     """
 
     size: int
+    draw_length = 10
+    """How many times as many operations `draw` takes as drawing a class does."""
 
     @abstractmethod
     def initial_outputs(self) -> Tensor:

@@ -13,6 +13,8 @@ class Mixture(NumberHead):
     output, not one per component.
     """
 
+    draw_length = 2
+
     def __init__(self, components: int) -> None:
         super().__init__()
         self.components = components

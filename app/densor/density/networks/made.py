@@ -7,6 +7,7 @@ sees the trunk, a dense network over the given variables, so one pass answers an
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,8 @@ from torch.nn import functional
 from densor.density.features import constant
 from densor.density.networks.base import Network, Unrolling
 from densor.schemas.options import Architecture
+
+SPANS = 2
 
 
 def _weight(outputs: int, inputs: int, gain: float = 1.0) -> nn.Parameter:
@@ -107,7 +110,12 @@ class Made(Network):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
-        return self._advance(self._begin(given), targets, 0, self.variables)
+        state = self._begin(given)
+        if self.training or self.variables < 2 * SPANS:
+            return self._advance(state, targets, 0, self.variables)
+        # Taken in spans of variables, the products skip most of the masks' zeros.
+        edges = [self.variables * span // SPANS for span in range(SPANS + 1)]
+        return torch.cat([self._advance(state, targets, start, stop) for start, stop in pairwise(edges)])
 
     def unroll(self, given: Tensor | None) -> Unrolling:
         state = self._begin(given)
@@ -124,7 +132,8 @@ class Made(Network):
         """The outputs of variables `start` to `stop`. It computes only the hidden units of those degrees."""
         units = slice(self.unit_edges[start], self.unit_edges[stop])
         rows = slice(self.output_edges[start], self.output_edges[stop])
-        inputs = self.input_edges[stop if start == 0 else stop - 1]
+        inputs = self.input_edges[max(stop - 1, 1)]
+        targets = targets[:inputs]
         outputs = state.output_offset[rows]
         if units.start < units.stop:
             hidden = torch.addmm(state.hidden_offset[units], self.embed.part(units, inputs), targets)
