@@ -79,13 +79,13 @@ def test_sample_obeys_values_sets_ranges_rules_and_a_file(densor):
     Path("wish.json").write_text('{"given": {"year": 2008}}')
     given = ["species=Adelie", "species=Gentoo", "body_mass_g=4000..4500", "flipper_length_mm=..210", "sex="]
     wishes = [word for pair in given for word in ("--given", pair)]
-    wishes += ["--rule", "bill_depth_mm > 18", "--conditions", "wish.json"]
+    wishes += ["--rule", "flipper_length_mm > 195", "--conditions", "wish.json"]
     densor("sample", "penguins", "-n", 50, "--seed", 1, "-o", "out.parquet", *wishes)
     complying = pl.read_parquet("out.parquet").filter(
         pl.col("species").is_in(["Adelie", "Gentoo"]),
         pl.col("body_mass_g").is_between(4000, 4500),
         pl.col("flipper_length_mm") <= 210,
-        pl.col("bill_depth_mm") > 18,
+        pl.col("flipper_length_mm") > 195,
         pl.col("sex").is_null(),
         year=2008,
     )
