@@ -15,7 +15,10 @@ WORKER = [str(HOME / "bin" / "python"), str(Path(__file__).with_name("mostly_wor
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 # Its requirements, less those for audio, images and constrained text, which bring in CUDA builds.
-REQUIREMENTS = "torch==2.13.0 pandas pyarrow scikit-learn opacus datasets accelerate psutil json-repair transformers peft"
+REQUIREMENTS = [
+    *("torch==2.13.0", "pandas", "pyarrow", "scikit-learn", "psutil", "json-repair"),
+    *("opacus", "datasets", "accelerate", "transformers", "peft"),
+]
 TIMESTAMPS = {"nyc_taxis": ["pickup", "dropoff"]}
 
 
@@ -32,7 +35,7 @@ def install() -> None:
     if not (HOME / "installed").exists():
         venv.create(HOME, with_pip=True)
         pip = [WORKER[0], "-m", "pip", "install", "--quiet"]
-        subprocess.run([*pip, *REQUIREMENTS.split()], check=True)
+        subprocess.run([*pip, *REQUIREMENTS], check=True)
         subprocess.run([*pip, "--no-deps", "mostlyai-engine==2.7.3"], check=True)
         (HOME / "installed").touch()
 

@@ -102,6 +102,8 @@ def test_point_masses_are_the_spikes_that_several_rows_share():
         (["$1,200.50", "(3.00)", "\u22124", "5 €", "-$2"], [1200.5, -3, -4, 5, -2]),
         (["TRUE", "false", " True", "NA"], [True, False, True, None]),
         (["Male"] * 5 + ["male ", "MALE", "NA", "?"], ["Male"] * 7 + [None] * 2),
+        (["Gen\u00e8ve"] * 5 + ["Gene\u0300ve"], ["Gen\u00e8ve"] * 6),
+        (["1.5", "#DIV/0!", "07"], [1.5, None, 7]),
         (["mW", "MW"] * 5, ["mW", "MW"] * 5),
         (["US", "DE", "NA", "NO"] * 5 + [None], ["US", "DE", "NA", "NO"] * 5 + [None]),
         (["None", "Mild"] * 5, ["None", "Mild"] * 5),
@@ -162,6 +164,22 @@ def test_other_columns_settle_an_ambiguity():
     )
     assert table.to_value(0, table.parse_value(0, "01/02/2024")) == "2024-02-01"
     assert table.columns[2].high == 1200
+
+
+@pytest.mark.parametrize("copies", [1, 60])
+def test_a_file_to_score_is_read_by_its_own_decimal_mark(copies):
+    points, commas = {"a": ["1,200", "950"], "b": ["1.5", "2"]}, {"a": ["1.200", "950"], "b": ["1,5", "2"]}
+    for trained, scored in (points, commas), (commas, points):
+        cells = infer(trained).parse_frame(pl.concat([pl.DataFrame(scored)] * copies))
+        assert cells[:, 0].tolist() == [1200, 1.5]
+
+
+@pytest.mark.parametrize(
+    "values", [[date(2024, 1, 1), date(2024, 2, 1)], [Decimal("1.5"), Decimal("2.0")], [0.5, 7.0]]
+)
+def test_any_column_can_be_a_category(values):
+    frame = pl.DataFrame({"x": values * 5})
+    assert infer(frame, types={"x": "category"}).parse_frame(frame).tolist() == [[0, 1] * 5]
 
 
 def test_a_slip_among_numbers_is_reported_with_its_place():

@@ -36,7 +36,7 @@ class Codec:
         encoded = Encoded(state, centre, width, log_measure, offset, unseen)
         for start in range(0, rows, self.block_rows):
             at = slice(start, start + self.block_rows)
-            out = encoded if rows <= self.block_rows else Encoded(*(array[:, at] for array in encoded))
+            out = encoded if rows <= self.block_rows else Encoded._make(array[:, at] for array in encoded)
             for block in self.blocks:
                 block.encode(cells[block.rows, at], out)
         return encoded
@@ -147,8 +147,12 @@ class _Atoms:
 
     def __init__(self, numbers: list[Number]) -> None:
         self.starts = _column(np.arange(len(numbers)) * self.SPACING)
-        places, values, tolerances, classes = [], [], [], []
+        places: list[float] = []
+        values: list[float] = []
+        tolerances: list[float] = []
+        classes: list[int] = []
         for start, number in zip(self.starts[:, 0], numbers, strict=True):
+            # A variable without point masses gets one that nothing can hit.
             relative = FLOAT_NOISE if number.dtype == ("Float32",) else 1e-14
             places += [start + centre for centre in number.axis.atoms or (0.0,)]
             values += number.atoms or (0.0,)

@@ -157,7 +157,7 @@ def as_datetimes(seconds: Floats) -> pl.Series:
 
 
 def _as_seconds(datetimes: pl.Series) -> Floats:
-    return datetimes.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    return np.asarray(datetimes.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6)
 
 
 def to_wall_clock(instants: Floats, zone: str | None) -> Floats:

@@ -81,7 +81,11 @@ def trained(column: AnyColumn) -> Spans | None:
     """The values that samples keep to, or None where the model can produce no others."""
     if not isinstance(column, Labels):
         return column.span(column.low, column.high)
-    return column.span(0, len(column.labels) - 1) if column.pooled and not column.holds_text else None
+    return (
+        column.span(0, len(column.labels) - 1)
+        if column.pooled and column.labels and not column.holds_text
+        else None
+    )
 
 
 def _range(column: Number | Moment, limits: Range) -> Spans:
@@ -102,4 +106,4 @@ def _label_range(column: Labels, limits: Range) -> Spans:
     if column.holds_text or isinstance(low, str) or isinstance(high, str):
         raise InputError('a range needs numbers or times; for labels use {"in": [...]}')
     cells = np.flatnonzero([low <= label <= high for label in column.labels])  # type: ignore[operator]
-    return np.c_[cells, cells].astype(np.float64)
+    return np.column_stack([cells, cells]).astype(np.float64)

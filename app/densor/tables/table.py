@@ -16,7 +16,7 @@ from densor.schemas.conditions import Condition, Rule
 from densor.schemas.errors import InputError, Location
 from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
 from densor.tables import regions, rules
-from densor.tables.columns.base import Stored, is_text
+from densor.tables.columns.base import Stored, is_flat, is_text
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
 from densor.tables.frames import from_numpy
@@ -240,7 +240,7 @@ def _as_written(columns: Sequence[AnyColumn], present: Mapping[int, pl.Series]) 
 def _parse_series(column: AnyColumn, series: pl.Series) -> NDArray[np.float64]:
     if series.null_count() == len(series):
         return np.full(len(series), np.nan)
-    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
+    if not is_flat(series):
         row = int(series.is_not_null().arg_true()[0])
         raise InputError(f"expected a single value, got {series.dtype}", ("records", row, column.name))
     return column.parse_series(series)

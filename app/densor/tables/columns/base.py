@@ -86,6 +86,10 @@ def polars_dtype(dtype: DType) -> pl.DataType:
     return restored
 
 
+def is_flat(series: pl.Series) -> bool:
+    return not series.dtype.is_nested() and series.dtype not in (pl.Binary, pl.Object)
+
+
 def is_text(series: pl.Series) -> bool:
     return series.dtype in (pl.String, pl.Categorical, pl.Enum)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
@@ -108,7 +109,7 @@ class Labels(Column):
     def _parse_other(self, value: Any) -> float:
         if isinstance(value, np.generic):
             return self.parse(value.item())
-        if hasattr(value, "isoformat"):
+        if isinstance(value, date | time | timedelta) or (isinstance(value, Decimal) and self.holds_text):
             return self._parse_text(str(value))
         if not isinstance(value, int | float | Decimal) or value != value or abs(value) == math.inf:
             raise InputError(f"expected a label, got {shown(value)}")

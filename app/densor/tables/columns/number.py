@@ -175,7 +175,7 @@ def parse_numbers(series: pl.Series, thousands: str) -> Floats:
         return parse_number(value, thousands)
 
     if series.dtype == pl.Duration:
-        return series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+        return np.asarray(series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
     if series.dtype.is_numeric():
         values = series.cast(pl.Float64).to_numpy()
         if series.dtype.is_float() and np.isinf(values).any():

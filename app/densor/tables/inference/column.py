@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables.columns.base import is_text, stored_dtype
+from densor.tables.columns.base import is_flat, is_text, stored_dtype
+from densor.tables.columns.labels import Labels
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.moment import Moment
 from densor.tables.columns.number import Number, parse_numbers
@@ -36,15 +37,14 @@ class Reader:
 
     def column(self) -> AnyColumn | LeftOut:
         series = self.series
-        if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Object):
-            return LeftOut(
-                name=series.name, kind="ignored", reason=f"values of type {series.dtype.base_type()}"
-            )
+        if not is_flat(series):
+            reason = f"values of type {series.dtype.base_type()}"
+            return LeftOut(name=series.name, kind="ignored", reason=reason)
         if series.dtype == pl.Null:
             self.series = series.cast(pl.String)
         if self.asked:
             return self._as(self.asked, "set by --type")
-        if self.old and self.old.kind != "ignored":
+        if self.old and _has_a_kind(self.old):
             return self._inherited(self.old.kind)
         return self._inferred()
 
@@ -59,7 +59,7 @@ class Reader:
             return labels.identifier(self._typed(), f"an ID: {reason}")
         tally = Tally(self._typed())
         if kind == "category":
-            return labels.category(tally, reason, are_codes=self._are_codes(tally.series))
+            return labels.category(tally, reason, are_codes=_are_codes(tally.series))
         if column := labels.boolean(tally, lenient=True):
             return column
         raise InputError(f"column {self.series.name!r} holds more than true and false; make it a category")
@@ -81,10 +81,7 @@ class Reader:
             return self._from_text(series)
         if series.dtype == pl.Duration:
             return self._number(series, "a duration, in seconds")
-        if (
-            series.dtype == pl.Boolean
-            or series.head(1000).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0]).all()
-        ):
+        if series.head(1000).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0]).all():
             tally = Tally(series)
             if not tally.present:
                 return labels.category(tally, "always empty")
@@ -92,7 +89,7 @@ class Reader:
                 return column
         if moments.is_time_number(series):
             return self._moment(series, None, "numbers that read as times")
-        if self._are_codes(series):
+        if _are_codes(series):
             tally = Tally(series)
             return labels.identifier_or_text(tally) or labels.category(tally, "numeric codes", are_codes=True)
         if _counts_rows(series):
@@ -104,27 +101,23 @@ class Reader:
             try:
                 return self._moment(series, None, "written as one")
             except InputError as error:
-                raise _with_advice(error, series.name) if error.loc else error from None
+                raise _with_advice(error, series.name) from None
         tally = Tally(series)
         reason = "always empty" if not tally.present else f"{len(tally.labels):,} distinct labels"
         return labels.boolean(tally) or labels.identifier_or_text(tally) or labels.category(tally, reason)
 
     def _typed(self, strict: bool = False) -> pl.Series:
-        """The series as numbers, if it is text that holds nothing else."""
-        series = self.series
-        if (
-            series.dtype != pl.String
-            or not written.are_numbers(written.probe(series))
-            or written.are_codes(series)
-        ):
+        """The series as numbers, if it is text that holds nothing else. `strict` makes a slip an error."""
+        series, was_text = self.series, isinstance(self.old, Labels) and self.old.holds_text
+        if series.dtype != pl.String or was_text:
             return series
-        if isinstance(self.old, labels.Labels) and self.old.holds_text:
+        if not written.are_numbers(written.probe(series)) or written.are_codes(series):
             return series
         try:
             return self._numbers()
         except InputError as error:
             if strict and (not error.loc or written.has_only_slips(series)):
-                raise _with_advice(error, series.name) if error.loc else error from None
+                raise _with_advice(error, series.name) from None
             return series
 
     @cached_property
@@ -135,19 +128,11 @@ class Reader:
     def _numbers(self) -> pl.Series:
         return written.as_numbers(self.series, self._thousands) if is_text(self.series) else self.series
 
-    def _are_codes(self, series: pl.Series) -> bool:
-        if not series.dtype.is_integer():
-            return False
-        return labels.is_named_as_code(series.name) or bool(
-            series.cast(pl.Float64).abs().ge(LONG_INTEGER).any()
-        )
-
     def _number(self, series: pl.Series, reason: str) -> Number:
         old = self.old if isinstance(self.old, Number) and not self.asked else None
         step = {"real": 0.0, "integer": 1.0}.get(self.asked or "", 0.0 if old and not old.step else None)
-        keeps_type = not is_text(series) and not (
-            series.dtype.is_integer() and (step == 0 or (old and old.step % 1))
-        )
+        needs_decimals = step == 0 or bool(old and old.step % 1)
+        keeps_type = not is_text(series) and not (series.dtype.is_integer() and needs_decimals)
         number = fit_number(
             parse_numbers(series, self._thousands),
             step=step,
@@ -162,10 +147,20 @@ class Reader:
     def _moment(self, series: pl.Series, kind: str | None, reason: str) -> Moment:
         if kind in ("dmy", "mdy"):
             return moments.fit_moment(series, None, self.zone, kind == "dmy", reason)
-        day_first = self.conventions.day_first(
-            series, self.old.day_first if isinstance(self.old, Moment) else None
-        )
+        inherited = self.old.day_first if isinstance(self.old, Moment) else None
+        day_first = self.conventions.day_first(series, inherited)
         return moments.fit_moment(series, kind, self.zone, day_first, reason)
+
+
+def _has_a_kind(old: AnyColumn | LeftOut) -> bool:
+    """A column that was ignored, or always empty, has nothing to pass on."""
+    return bool(old.labels or old.pooled) if isinstance(old, Labels) else old.kind != "ignored"
+
+
+def _are_codes(series: pl.Series) -> bool:
+    if not series.dtype.is_integer():
+        return False
+    return labels.is_named_as_code(series.name) or series.cast(pl.Float64).abs().ge(LONG_INTEGER).any()
 
 
 def _counts_rows(series: pl.Series) -> bool:
@@ -188,4 +183,9 @@ def _marks(number: Number) -> str:
 
 
 def _with_advice(error: InputError, name: str) -> InputError:
-    return InputError(f"{error.msg}; correct it, or pass --type {name}=category", error.loc)
+    """An error without a record is about the whole column, and brings its own advice."""
+    return (
+        InputError(f"{error.msg}; correct it, or pass --type {name}=category", error.loc)
+        if error.loc
+        else error
+    )

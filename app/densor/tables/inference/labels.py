@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from densor.tables.columns.base import PRIVACY_FLOOR, is_text, stored_dtype
@@ -29,6 +30,8 @@ class Tally:
     """The rows of each distinct value, commonest first, with spellings merged and missing ones set aside."""
 
     def __init__(self, series: pl.Series) -> None:
+        if series.dtype.is_temporal() or series.dtype == pl.Decimal:
+            series = pl.Series(series.name, [None if value is None else str(value) for value in series])
         self.series, self.na_is_label = series, False
         values = series.fill_nan(None) if series.dtype.is_float() else series
         counts = values.drop_nulls().alias("label").value_counts(name="rows")
@@ -49,8 +52,8 @@ class Tally:
         counts = counts.sort("rows", "label", descending=[True, False])
         return counts.group_by(key.alias("key")).agg(label.first(), pl.col("rows").sum()).drop("key")
 
-    def share_in(self, least_rows: int) -> float:
-        return int(self.counts.filter(pl.col("rows") >= least_rows)["rows"].sum()) / max(self.present, 1)
+    def kept_share(self) -> float:
+        return int(self.counts.filter(pl.col("rows") >= PRIVACY_FLOOR)["rows"].sum()) / max(self.present, 1)
 
 
 def _are_short_codes(labels: pl.Series) -> bool:
@@ -88,9 +91,9 @@ def boolean(tally: Tally, lenient: bool = False) -> Labels | None:
         return None
     spellings = tally.labels.to_list()
     truths = [TRUTH.get(s.lower()) if isinstance(s, str) else {0: False, 1: True}.get(s) for s in spellings]
-    if None in truths or not (
-        lenient or len(set(truths)) == 2 or len(str(spellings[0])) > 1 or not is_text(series)
-    ):
+    # A column of nothing but F or N could be anything.
+    is_lone_letter = is_text(series) and len(set(truths)) == 1 and len(spellings[0]) == 1
+    if None in truths or (is_lone_letter and not lenient):
         return None
     commonest = dict(zip(reversed(truths), reversed(spellings), strict=True))
     labels = tuple(commonest[truth] for truth in (False, True) if truth in commonest)
@@ -104,18 +107,18 @@ def boolean(tally: Tally, lenient: bool = False) -> Labels | None:
 
 def identifier_or_text(tally: Tally) -> LeftOut | None:
     """A column whose values hardly ever repeat teaches nothing, and would leak what it holds."""
-    labels, kept = tally.labels, tally.share_in(PRIVACY_FLOOR)
+    labels, name = tally.labels, tally.series.name
     if tally.present < _ENOUGH_FOR_AN_ID:
         return None
-    is_distinct = len(labels) >= 0.9 * tally.present
-    spaces = labels.head(1000).str.count_matches(r"\s") if is_text(labels) else pl.Series([0])
-    if 2 * spaces.ge(1).sum() > len(spaces) and (
-        is_distinct or (kept < 0.1 and 2 * spaces.ge(4).sum() > len(spaces))
-    ):
-        return LeftOut(name=tally.series.name, kind="text", reason="free text: values hardly ever repeat")
-    if is_distinct or (kept == 0 and (is_named_as_code(tally.series.name) or not is_text(labels))):
-        return identifier(tally.series, "an ID: values hardly ever repeat")
-    return None
+    is_distinct, kept = len(labels) >= 0.9 * tally.present, tally.kept_share()
+    words = np.median(labels.head(1000).cast(pl.String).str.count_matches(r"\S+").to_numpy())
+    if (is_distinct and words > 1) or (kept < 0.1 and words > 4):
+        return LeftOut(name=name, kind="text", reason="free text: values hardly ever repeat")
+    # Only text can show the pool in a sample, so other codes need most of their rows outside it.
+    is_too_rare = kept == 0 and is_named_as_code(name) if is_text(labels) else kept < 0.5
+    return (
+        identifier(tally.series, "an ID: values hardly ever repeat") if is_distinct or is_too_rare else None
+    )
 
 
 def identifier(series: pl.Series, reason: str) -> LeftOut:

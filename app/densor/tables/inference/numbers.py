@@ -16,6 +16,7 @@ FEW_VALUES = 24
 """A column with no more distinct values than this gets a point mass for each."""
 
 _NEIGHBOURS = 8
+_LEAST_SHARE, _ENOUGH_ROWS = 0.002, 30
 _LEAST_GAIN, _LEAST_GAIN_PER_ROW = 10.0, 3e-4
 """What a point mass must add to the log-likelihood of the training rows, in nats."""
 
@@ -79,6 +80,8 @@ def _point_masses(values: Floats, counts: NDArray[np.intp], step: float) -> NDAr
     common = np.flatnonzero(counts >= PRIVACY_FLOOR)
     if len(values) <= FEW_VALUES:
         return common
+    # Every point mass widens the network, so chance repeats among many distinct values are not worth one.
+    common = common[counts[common] >= min(_LEAST_SHARE * (counts.sum() - counts.max()), _ENOUGH_ROWS)]
     gain = counts[common] * 10.0
     if step:
         usual = np.median(

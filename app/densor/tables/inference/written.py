@@ -13,7 +13,7 @@ from densor.tables.columns.number import EXACT_INTEGERS, parse_numbers, plain_nu
 from densor.tables.spelling import TWO_READINGS, decimal_marks, is_missing, read_number
 
 _PROBE = 300
-_CODE = r"^(0[0-9]+|\+[0-9]{8,})$"
+_CODE = r"^\s*(0[0-9]+|\+[0-9]{8,})\s*$"
 
 
 def probe(series: pl.Series) -> list[str]:
@@ -40,7 +40,7 @@ def are_moments(texts: list[str]) -> bool:
 
 def are_codes(series: pl.Series) -> bool:
     """Digits that a number would not keep: leading zeros, or the plus of a phone number."""
-    return series.cast(pl.String).str.strip_chars().str.contains(_CODE).any()
+    return series.str.contains(_CODE).any() and not series.str.contains(r"[0-9][.,][0-9]").any()
 
 
 class Conventions:
@@ -93,7 +93,7 @@ class Conventions:
         if len(orders) == 1:
             return next(iter(orders))
         raise InputError(
-            f"column {series.name!r}: dates such as {probe(series)[0]!r} may have the day or the month first; "
+            f"column {series.name!r}: {probe(series)[0]!r} may have the day or the month first; "
             f"settle it with --type {series.name}=dmy or --type {series.name}=mdy"
         )
 
