@@ -119,7 +119,7 @@ def test_dask_scores_partitioned_parquet_as_one_machine_does(densor, many, sched
 
 def test_dask_draws_the_same_records_and_replaces_its_earlier_output(densor, scheduler):
     densor("sample", "penguins", "-n", 5, "-o", "there", "--scheduler", scheduler)
-    sample = ("sample", "penguins", "-n", 240_000, "--seed", 7)
+    sample = ("sample", "penguins", "-n", 140_000, "--seed", 7)
     densor(*sample, "-o", "there", "--scheduler", scheduler)
     densor(*sample, "-o", "here.parquet")
     assert len(list(Path("there").iterdir())) == 2

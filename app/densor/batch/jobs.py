@@ -21,7 +21,7 @@ Batches = Iterable[pl.DataFrame]
 Task = Callable[[Model], Batches]
 
 _BATCH_CELLS = 1 << 19
-_PARTS_PER_TASK = 32
+_PARTS_PER_TASK = 16
 
 
 @dataclass
