@@ -5,10 +5,9 @@ import { cell, figure, percent } from "./format.js";
 import { LEVELS, histogram } from "./histogram.js";
 import { Panel } from "./panel.js";
 import { plot } from "./plot.js";
+import { scaleOf } from "./scale.js";
 
 const SHOWN_LABELS = 10;
-const CLOCK = /^\d\d:\d\d/;
-const DAY = 86400;
 
 const panel = new Panel("#distribution");
 
@@ -25,7 +24,8 @@ export function showDistribution(model, column, record, value) {
 }
 
 function labelChart(distribution, value) {
-  const isOwn = ([label]) => value !== undefined && label === (value === null ? null : String(value));
+  const own = typeof value === "boolean" ? String(value) : value;
+  const isOwn = ([label]) => (typeof value === "number" ? parseFloat(label) === value : label === own);
   const labels = [...Object.entries(distribution.probabilities), [null, distribution.null]];
   labels.sort((a, b) => b[1] - a[1]);
   const isShown = (entry, rank) => isOwn(entry) || (rank < SHOWN_LABELS && (entry[0] !== null || entry[1] >= 0.001));
@@ -47,10 +47,17 @@ function numberChart(distribution, value, column) {
   const quantiles = LEVELS.map((level) => distribution.quantiles[level]);
   if (quantiles.includes(null)) return [quiet("This column is always empty.")];
   const scale = scaleOf(column, quantiles[0]);
-  const x = scale.place(value ?? NaN);
-  const marker = Number.isFinite(x) ? { x, text: `this record: ${cell(value)}` } : undefined;
+  const points = quantiles.map(scale.place);
+  const marker = markerOf(value, distribution.cdf, scale, points);
   const text = summary(distribution);
-  return [plot(histogram(quantiles.map(scale.place), scale.step), marker, scale.axis, text), el("p", {}, text)];
+  return [plot(histogram(points, scale.step), marker, scale.axis, text), el("p", {}, text)];
+}
+
+/** The service reads spellings that this page cannot, such as 1.234,5. Those are placed by their CDF. */
+function markerOf(value, cdf, scale, points) {
+  if (typeof cdf !== "number") return undefined;
+  const byRank = [-Infinity, ...points, Infinity][Math.round(cdf / LEVELS[0])];
+  return { x: scale.reads(value) ? scale.place(value) : byRank, text: `this record: ${cell(value)}` };
 }
 
 function summary({ quantiles, cdf, null: empty }) {
@@ -60,27 +67,4 @@ function summary({ quantiles, cdf, null: empty }) {
     typeof cdf === "number" ? `${percent(cdf)} are at or below this record's.` : "",
     empty >= 0.001 ? `The cell is empty in ${percent(empty)} of cases.` : "",
   ].join(" ");
-}
-
-/** Where a column's values lie on the x axis. Dates and times lie in seconds. */
-function scaleOf({ step }, example) {
-  if (!Number.isNaN(Number(example))) {
-    const incrs = step >= 1 ? { incrs: (_, __, low, high) => wholeIncrements(high - low) } : {};
-    return { place: Number, step, axis: incrs };
-  }
-  if (!CLOCK.test(example)) return { place: instant, step: example.length > 10 ? 0 : DAY, axis: { time: true } };
-  const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 16);
-  const place = (text) => instant(`1970-01-01T${text}`);
-  return { place, step: 0, axis: { time: true, values: (_, ticks) => ticks.map(clock) } };
-}
-
-function wholeIncrements(span) {
-  const unit = 10 ** Math.max(Math.floor(Math.log10(span)) - 1, 0);
-  return [1, 2, 5, 10, 20, 50, 100].map((factor) => factor * unit);
-}
-
-/** A time without a zone is drawn as written, whatever the browser's zone. */
-function instant(value) {
-  const text = String(value).replace(" ", "T");
-  return Date.parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text) / 1000;
 }

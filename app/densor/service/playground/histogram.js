@@ -6,7 +6,7 @@ export const LEVELS = Array.from({ length: 199 }, (_, index) => (index + 1) / 20
 
 /** `points` are the quantiles at LEVELS. A stepped column's bins each hold the same number of steps. */
 export function histogram(points, step) {
-  const [low, high] = [points[0], points.at(-1)];
+  const [low, high] = [points[1], points.at(-2)]; // The middle 98%, or long tails would squeeze the rest.
   const smooth = (high - low) / BINS;
   const width = step ? step * Math.max(Math.ceil(smooth / step), 1) : smooth || Math.abs(low) / 100 || 1;
   const start = low - (step || width) / 2;

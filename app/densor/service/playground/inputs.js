@@ -42,7 +42,7 @@ function textBox(column, properties) {
 }
 
 /** A number where that loses no digit; otherwise the text, for the service to read or refuse. */
-export function asNumber(text) {
+function asNumber(text) {
   const number = Number(text);
   const isPlain = /^-?\d+(\.\d+)?$/.test(text) && Math.abs(number) <= Number.MAX_SAFE_INTEGER;
   return isPlain ? number : text;

@@ -7,7 +7,7 @@ const FONT = "12px system-ui, sans-serif";
 
 let close = () => {};
 
-/** `marker` is { x, text } or undefined. `axis` holds uPlot's settings for the scale and ticks of x. */
+/** `marker` is { x, text } or undefined. `axis` holds uPlot's settings for x, and a `zone` if x is a time. */
 export function plot({ centres, shares, width }, marker, axis, description) {
   close();
   const holder = el("div", { className: "plot", role: "img", ariaLabel: description });
@@ -37,7 +37,7 @@ function markerLine({ x, text }, [low, high]) {
   return line;
 }
 
-function settings(range, binWidth, { time = false, ...ticks }) {
+function settings(range, binWidth, { zone, ...ticks }) {
   const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
   const common = { font: FONT, stroke: colour("--quiet"), ticks: { show: false } };
   const disp = {
@@ -49,10 +49,10 @@ function settings(range, binWidth, { time = false, ...ticks }) {
     height: HEIGHT,
     legend: { show: false },
     cursor: { show: false },
-    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "UTC"),
-    scales: { x: { time, range }, y: { range: (_, __, top) => [0, 1.15 * top] } },
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), zone),
+    scales: { x: { time: Boolean(zone), range }, y: { range: (_, __, top) => [0, 1.15 * top] } },
     axes: [
-      { ...common, grid: { show: false }, size: time ? 44 : 28, space: 70, ...ticks },
+      { ...common, grid: { show: false }, size: zone ? 44 : 28, space: 90, ...ticks },
       {
         ...common,
         size: 46,

@@ -5,7 +5,6 @@ import { conditionsEditor } from "./conditions.js";
 import { $, button, el, table } from "./dom.js";
 import { cell, count, figure } from "./format.js";
 import { isImageModel, picture } from "./image.js";
-import { asNumber } from "./inputs.js";
 import { Panel } from "./panel.js";
 
 const SHOWN_ROWS = 10;
@@ -29,7 +28,7 @@ export function openSamples(model, editor) {
 
 function draw(model, conditions) {
   // The seed is drawn here, so that the curl command and the downloads give the rows on show.
-  const seed = asNumber($("#seed").value || String(Math.floor(1e9 * Math.random())));
+  const seed = Number($("#seed").value || Math.floor(1e9 * Math.random()));
   const json = { model: model.reference, n: $("#count").valueAsNumber, seed, ...conditions };
   panel.show({ path: "sample", json }, (answer) => [
     el(
