@@ -7,9 +7,8 @@ import torch
 from densor.engine.runner import Runner
 from densor.queries.proposal import Proposal
 from densor.schemas.layout import OMITTED
+from tests.markers import needs_gpu
 from tests.small_models import FAMILIES, every_row, likelihood_of
-
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -13,6 +13,7 @@ from densor.queries.likelihood import Floats, Likelihood
 from densor.queries.proposal import PARTICLES, Mask, effective_size, log_mean
 from densor.schemas.conditions import Question
 from densor.schemas.layout import ABSENT, OMITTED, Cells
+from densor.tables.columns.moment import Moment
 from densor.tables.regions import Region
 
 Result = dict[str, Any]
@@ -160,6 +161,11 @@ def _add_log_prob(
     """Scores the targets' values where a record holds any, and returns the effective sample sizes."""
     given = posterior.evidence != OMITTED
     held = (cells != OMITTED) & ~given
+    for index, column in enumerate(likelihood.table.columns):
+        if isinstance(column, Moment) and column.anchor is not None:
+            # With the later moment known, all that is left to say about the earlier one is the gap.
+            swap = held[column.anchor] & given[index] & np.isfinite(cells[[column.anchor, index]]).all(0)
+            held[column.anchor, swap], given[index, swap], held[index, swap] = False, False, True
     sizes = np.full(len(results), np.inf)
     if len(rows := np.flatnonzero(held.any(0))):
         estimate = likelihood.conditional(
