@@ -95,6 +95,14 @@ def test_a_column_absent_from_the_file_is_marginalised_and_named(model, held_out
     assert "fee" in next(found.notices)
 
 
+def test_labels_spelt_otherwise_than_in_training_are_named(model, held_out, evaluation):
+    found = evaluate(model, [held_out.head(100).with_columns(pl.col(MARKUP) + ".")])
+    assert list(found.notices) == [
+        f"100% of values in {MARKUP!r} are new to the model. Are they spelt as in training?"
+    ]
+    assert list(evaluation.notices) == []
+
+
 def test_a_label_that_the_model_learned_is_hidden_from_it(penguins_model, penguins):
     found = evaluate(penguins_model, [penguins], "species", "Chinstrap")
     blind = penguins_model.score(penguins.drop("species"))["risk"]

@@ -27,7 +27,7 @@ def browser():
 @pytest.fixture(scope="module")
 def server(browser, penguins_model, tmp_path_factory):
     registry = Registry(tmp_path_factory.mktemp("models"))
-    images = np.random.default_rng(0).integers(0, 256, (300, 3, 2), dtype=np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (300, 4, 2), dtype=np.uint8)
     registry.register("penguins", penguins_model)
     registry.register("awkward", fit(awkward_table(), TrainOptions(recipe=QUICK)))
     registry.register("images", fit(images, TrainOptions(family="nits-conv", recipe=QUICK)))

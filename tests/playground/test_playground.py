@@ -194,7 +194,7 @@ def test_an_image_is_shown_and_completed(page):
     page.get_by_role("button", name="Draw samples").click()
     expect(page.locator(".gallery canvas")).to_have_count(40)
     pixels = page.locator("canvas.picture").evaluate_all(
-        "pictures => pictures.map((picture) => [...picture.getContext('2d').getImageData(0, 0, 2, 3).data])"
+        "pictures => pictures.map((picture) => [...picture.getContext('2d').getImageData(0, 0, 2, 4).data])"
     )
     assert len({tuple(picture[:8]) for picture in pixels}) == 1
     assert len({tuple(picture[8:]) for picture in pixels}) > 30

@@ -13,7 +13,7 @@ from densor.queries.sample import split
 from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
-from densor.schemas.layout import OMITTED, Cells
+from densor.schemas.layout import OMITTED, Cells, Encoded
 from densor.tables.table import Table
 from densor.training.evaluation.baseline import independent_log_prob
 from densor.training.evaluation.classifier import separation_auc
@@ -24,6 +24,7 @@ from densor.training.evaluation.scan import Scan, scan
 
 MIN_ROWS = 20
 PAIRED_COLUMNS = 40
+STRANGE_SHARE = 0.1
 
 
 class Unusual(NamedTuple):
@@ -41,6 +42,8 @@ class Evaluation:
     """The size of the sample of normal rows behind the likelihood and the comparisons with synthetic rows."""
     absent: list[str]
     """The model's columns that played no part."""
+    strange: dict[str, float]
+    """The share of unseen values in each column that has far more of them than in training."""
     labelling: Labelling
     log_likelihood: float
     independent_log_likelihood: float
@@ -59,6 +62,8 @@ class Evaluation:
                 "This file has as many rows as the training data. If it is that data, the figures flatter "
                 "the model: measure on rows it has not seen."
             )
+        for name, share in self.strange.items():
+            yield f"{share:.0%} of values in {name!r} are new to the model. Are they spelt as in training?"
         if self.absent:
             yield f"Marginalised out, as absent from the file or used as its label: {', '.join(self.absent)}."
 
@@ -77,18 +82,22 @@ def evaluate(
     scanned = scan(model, chain([first], batches), labelling, rng)
     _check_enough(scanned, labelling, needs_anomalies=label is not None)
     real, synthetic = scanned.sample, _draw(model, scanned.sample.shape[1], seed)
+    encoded = table.encode(real)
     observed = np.flatnonzero((real != OMITTED).all(axis=1)).tolist()
     return Evaluation(
         card=model.card,
         rows=len(scanned.risk),
         compared_rows=real.shape[1],
         absent=[name for name, cells in zip(table.names, real, strict=True) if OMITTED in cells],
+        strange=_strange(table, encoded),
         labelling=labelling,
         log_likelihood=float(model.likelihood.log_prob(real).mean()),
-        independent_log_likelihood=float(independent_log_prob(table.encode(real), table.layout, rng).mean()),
+        independent_log_likelihood=float(independent_log_prob(encoded, table.layout, rng).mean()),
         calibration=calibration(scanned.p_value[scanned.is_normal]),
         detection=_detection(scanned),
-        separation_auc=separation_auc(*(_frame(table, observed, cells) for cells in (real, synthetic)), seed),
+        separation_auc=separation_auc(
+            _frame(table, observed, real), _frame(table, observed, synthetic), seed
+        ),
         columns=[column_fit(table, index, real, synthetic) for index in observed],
         pairs=pair_fits(table, observed[:PAIRED_COLUMNS], real, synthetic),
         unusual=_unusual(model, scanned),
@@ -101,6 +110,15 @@ def _check_enough(scanned: Scan, labelling: Labelling, needs_anomalies: bool) ->
     if (rows := scanned.sample.shape[1]) < MIN_ROWS:
         rule = f", given that {labelling}" if labelling.values else ""
         raise InputError(f"a report needs at least {MIN_ROWS} normal rows, and the data has {rows}{rule}")
+
+
+def _strange(table: Table, encoded: Encoded) -> dict[str, float]:
+    shares = zip(table.columns, encoded.unseen.mean(axis=1).tolist(), strict=True)
+    return {
+        column.name: share
+        for column, share in shares
+        if share > STRANGE_SHARE + (column.pool_share if column.sort == "labels" else 0)
+    }
 
 
 def _draw(model: Model, rows: int, seed: int) -> Cells:
@@ -137,6 +155,6 @@ def _unusual(model: Model, scanned: Scan) -> list[Unusual]:
     reasons = model.score_cells(scanned.unusual, explain=True).reasons or []
     records = scanned.unusual_records.to_dicts()
     return [
-        Unusual(row, float(scanned.risk[row]), *rest)
-        for row, *rest in zip(rows, records, reasons, strict=True)
+        Unusual(row, float(scanned.risk[row]), record, why)
+        for row, record, why in zip(rows, records, reasons, strict=True)
     ]
