@@ -38,13 +38,13 @@ def _densor(name):
 def _zuko():
     """A spline flow with a feature for each column. Its speed does not depend on its weights."""
     import torch
-    import zuko
 
+    from benchmarks.peers.flow import build
     from densor.registry.store import Registry
 
     table = Registry(os.environ["DENSOR_REGISTRY"]).resolve("adult").table()
     torch.set_num_threads(1)
-    flow = zuko.flows.NSF(len(table.names), transforms=5, hidden_features=[256, 256])()
+    flow = build(len(table.names))()
 
     @torch.inference_mode()
     def score(records):

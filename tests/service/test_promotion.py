@@ -9,6 +9,7 @@ import statistics
 import pytest
 import safetensors.torch
 
+import densor
 from densor.registry.names import LEDGER, Ledger
 from densor.registry.store import Registry
 from densor.registry.version import MANIFEST, WEIGHTS
@@ -101,11 +102,12 @@ def test_a_registry_from_empty_to_damaged(tmp_path, penguins_model):
         eventually(lambda: server.http.post("/sample", json={"model": "penguins"}).status_code == 404)
 
 
-def test_memory_levels_off_over_100_000_requests_and_50_reloads(registry, other_model):
-    memory = []
+def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, penguins):
+    narrow, registry, memory = penguins.select("body_mass_g"), Registry(tmp_path), []
+    model = densor.fit(narrow, valid=narrow, recipe={"schedule": {"steps": 2}}, device="cpu")
     with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 20) as opened:
         for reload in range(50):
-            version = registry.register("penguins", other_model, promote=True).version
+            version = registry.register("penguins", model, promote=True).version
             for index, connection in enumerate(opened):
                 first = (reload * 20 + index) * 100
                 bodies = [{"records": [{"body_mass_g": mass}]} for mass in range(first, first + 100)]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -30,25 +30,16 @@ def test_the_playground_has_a_strict_policy(server):
     assert server.http.get("/").headers["content-security-policy"].startswith("default-src 'self';")
 
 
-@pytest.fixture
-def api(server, penguins):
-    """Random text never names a model or a column, so most requests are steered to real ones."""
-    schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
-    schema.config.update(base_url=server.url)
-    names = st.sampled_from(penguins.columns)
-
-    @schema.hook
-    def flatmap_case(_, case):
-        return st.data().map(
-            lambda data: _steered(case, lambda: data.draw(names)) if data.draw(st.integers(0, 4)) else case
-        )
-
-    return schema
+@pytest.fixture(scope="module")
+def api(server):
+    return schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
 
 
-def _steered(case, name):
+def steer(case, column):
+    """Random text never names a model or a column, so this puts real names in its place."""
+
     def renamed(values):
-        return {name(): value for value in values.values()} if isinstance(values, dict) else values
+        return {column(): value for value in values.values()} if isinstance(values, dict) else values
 
     if case.path_parameters:
         case.path_parameters["model"] = "penguins"
@@ -56,18 +47,33 @@ def _steered(case, name):
     if isinstance(body := case.body, dict):
         body.pop("model", None)
         body |= {key: renamed(body[key]) for key in ("given", "event") if key in body}
-        for key, change in {"records": renamed, "targets": lambda _: name()}.items():
+        for key, change in {"records": renamed, "targets": lambda _: column()}.items():
             if isinstance(body.get(key), list):
                 body[key] = [change(item) for item in body[key]]
-    return case
 
 
-schema = schemathesis.pytest.from_fixture("api")
+@pytest.mark.parametrize("mode", schemathesis.GenerationMode)
+@pytest.mark.parametrize("path", ["/log_prob", "/unusual", "/conditional", "/sample"])
+def test_no_call_breaks_the_document(server, api, penguins, path, mode):
+    @given(api[path]["POST"].as_strategy(generation_mode=mode), st.randoms(use_true_random=True))
+    @settings(
+        max_examples=25,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    def check(case, random):
+        if random.random() < 0.8:
+            steer(case, lambda: random.choice(penguins.columns))
+        case.call_and_validate(server.url, checks=CHECKS)
+
+    check()
 
 
-@schema.parametrize()
-@settings(
-    max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-def test_no_request_breaks_the_document(case):
-    case.call_and_validate(checks=CHECKS)
+@pytest.mark.parametrize("model", ["penguins", "emperors"])
+def test_no_other_route_breaks_the_document(server, api, model):
+    for path in (path for path in api if "get" in list(api[path])):
+        case = api[path]["GET"].Case(path_parameters={"model": model} if "{model}" in path else None)
+        case.call_and_validate(server.url, checks=CHECKS)

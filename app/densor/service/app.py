@@ -1,6 +1,7 @@
 """Puts one worker's ASGI application together."""
 
 from pathlib import Path
+from typing import NoReturn
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
@@ -9,12 +10,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from densor.schemas.errors import DensorError
 from densor.schemas.settings import Settings
 from densor.service import reference, routes
 from densor.service.catalog import RELEASE
 from densor.service.gateway import Gateway
-from densor.service.refusals import RefusalError, refusal
+from densor.service.refusals import RefusalError
 from densor.service.worker import Worker
 
 PAGE_HEADERS = {
@@ -47,7 +47,7 @@ def create_app(settings: Settings, folder: Path) -> Gateway:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
-        exception_handlers=dict.fromkeys([DensorError, RefusalError, HTTPException], _refuse),
+        exception_handlers={HTTPException: _leave_to_gateway, Exception: _leave_to_gateway},
     )
     app.state.worker = worker
     # The gateway checks keys. This only puts the Authorize button on /docs.
@@ -67,10 +67,9 @@ def _add_playground(app: FastAPI) -> None:
         return await files.get_response("index.html", request.scope)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    allowed = {}
+async def _leave_to_gateway(_: Request, error: Exception) -> NoReturn:
+    """So that every refusal has one shape."""
     if isinstance(error, HTTPException):
-        allowed = dict(error.headers or {})
-        error = RefusalError(error.status_code, error.detail, "no_such_route", ["path"])
-    reply = refusal(error, b"")
-    return Response(reply.body, reply.status, allowed | {k.decode(): v.decode() for k, v in reply.headers})
+        headers = tuple((name.encode(), value.encode()) for name, value in (error.headers or {}).items())
+        raise RefusalError(error.status_code, error.detail, "no_such_route", ["path"], headers)
+    raise error

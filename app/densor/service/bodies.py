@@ -50,15 +50,13 @@ def read(request: Request, body: bytes, kind: type[Options], settings: Settings)
         rows = read_bytes(body, format, settings.max_body_bytes)
     else:
         fields, rows = _split_json(body.removeprefix(codecs.BOM_UTF8), settings.max_records)
-    check_rows(len(rows), settings.max_records, "records")
     if query := request.scope["query_string"]:
         fields = dict(parse_qsl(query.decode("latin-1"))) | fields
     return kind.model_validate(fields), rows
 
 
-def check_rows(rows: int, limit: int, field: str) -> None:
-    if rows > limit:
-        raise TooLargeError(f"one request may take {limit:,} records; split it", (field,), "too_large")
+def too_many_records(limit: int) -> TooLargeError:
+    return TooLargeError(f"one request may send or ask for {limit:,} records; split it", type="too_large")
 
 
 def decode_records(texts: Sequence[Raw]) -> list[Record]:
@@ -109,7 +107,7 @@ def _check_large(body: bytes, max_records: int) -> None:
     try:
         msgspec.json.decode(records, type=list[Counted])
     except _TooManyError:
-        check_rows(max_records + 1, max_records, "records")
+        raise too_many_records(max_records) from None
 
 
 class _TooManyError(Exception):

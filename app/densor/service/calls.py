@@ -18,11 +18,11 @@ from densor.schemas.api import (
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
 from densor.service.batcher import SMALL_ROWS, Batcher, Work
-from densor.service.bodies import Rows, decode_records
+from densor.service.bodies import Rows
 from densor.service.catalog import Served
 from densor.service.media import MEDIA_TYPES
 from densor.service.messages import JSON_HEADERS, Headers, Reply
-from densor.service.works import Conditioning, Sampling, Scoring, Share, encode
+from densor.service.works import Conditioning, Piece, Sampling, Scoring, Share, encode
 from densor.tables.reading import Format
 from densor.tables.writing import to_bytes
 
@@ -39,7 +39,7 @@ class Asked(NamedTuple):
 
 async def log_prob(options: LogProbRequest, asked: Asked) -> Reply:
     work = Scoring(asked.served, options.alpha, options.explain, as_frame=asked.format is not None)
-    shares = await _in_slices(asked.batcher, work, asked.rows)
+    shares = await _in_slices(asked.batcher, work, await _piece(asked))
     if asked.format:
         reply = await _table_reply(asked.served, shares, asked.format)
     else:
@@ -51,13 +51,14 @@ async def log_prob(options: LogProbRequest, asked: Asked) -> Reply:
 async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
     """Scores every record, and explains only the few that it returns."""
     batcher, served, rows, _ = asked
-    shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=False, as_frame=True), rows)
+    whole = await _piece(asked)
+    shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=False, as_frame=True), whole)
     scores = pl.concat(share.rows for share in shares).with_row_index("row")
     places = scores.sort("risk", descending=True, maintain_order=True)["row"][: options.top].to_list()
-    picked = rows[places] if isinstance(rows, pl.DataFrame) else [rows[place] for place in places]
-    records = picked.to_dicts() if isinstance(picked, pl.DataFrame) else decode_records(picked)
+    picked = [whole[place] for place in places] if isinstance(whole, list) else whole[places]
     shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=True, as_frame=False), picked)
     explained = msgspec.json.decode(encode([share.rows for share in shares]))
+    records = [rows[place] for place in places] if isinstance(rows, list) else rows[places].to_dicts()
     results = [
         score | {"row": place, "record": record}
         for score, place, record in zip(explained, places, records, strict=True)
@@ -67,7 +68,7 @@ async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
 
 async def conditional(options: ConditionalRequest, asked: Asked) -> Reply:
     work = Conditioning(asked.served, options.model_dump_json(include=set(Question.model_fields)))
-    shares = await _in_slices(asked.batcher, work, asked.rows)
+    shares = await _in_slices(asked.batcher, work, await _piece(asked))
     return _json_reply(asked.served, **_quality(shares, min), results=[share.rows for share in shares])
 
 
@@ -97,7 +98,14 @@ CALLS = {
 }
 
 
-async def _in_slices(batcher: Batcher, work: Work[Rows, Share], rows: Rows) -> list[Share]:
+async def _piece(asked: Asked) -> Piece:
+    """A table is parsed whole, since only a whole column shows its decimal mark or its order of dates."""
+    if isinstance(asked.rows, list):
+        return asked.rows
+    return (await asyncio.to_thread(asked.served.model.table.parse_frame, asked.rows)).T
+
+
+async def _in_slices(batcher: Batcher, work: Work[Piece, Share], rows: Piece) -> list[Share]:
     """A large request waits in line anew for each slice, so others get between."""
     if len(rows) <= SMALL_ROWS:
         return [await batcher.submit(work, rows, len(rows), large=False)]

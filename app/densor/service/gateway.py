@@ -14,6 +14,7 @@ from densor.schemas.api import ModelRequest, SampleRequest
 from densor.service import bodies, metrics
 from densor.service.access import Access
 from densor.service.calls import CALLS, Asked, Call
+from densor.service.catalog import Served
 from densor.service.media import accepted_format
 from densor.service.messages import CallerLeftError, Request, send_reply
 from densor.service.refusals import refusal
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 HIT, MISS = (b"x-cache", b"hit"), (b"x-cache", b"miss")
 CALLER_LEFT = 499
+MOST_CELLS = 1 << 25
+"""Records times the model's columns. A short request to a wide model can have a vast answer."""
 
 
 class Gateway:
@@ -55,6 +58,7 @@ class Gateway:
             body = await admission.read_body(request)
             options, rows = await self._read(call, request, body)
             served = await worker.catalog.get(options.model)
+            self._admit(request, served, options.n if isinstance(options, SampleRequest) else len(rows))
             is_random = isinstance(options, SampleRequest) and options.seed is None
             key = None if is_random else worker.cache.key(request, body, served)
             cached = key and await worker.cache.get(key)
@@ -76,13 +80,14 @@ class Gateway:
     async def _read(self, call: Call, request: Request, body: bytes) -> tuple[ModelRequest, bodies.Rows]:
         settings = self._worker.settings
         if bodies.is_slow_to_read(request, body):
-            options, rows = await asyncio.to_thread(bodies.read, request, body, call.options, settings)
-        else:
-            options, rows = bodies.read(request, body, call.options, settings)
-        if isinstance(options, SampleRequest):
-            bodies.check_rows(options.n, settings.max_records, "n")
-        self._worker.admission.charge(request, options.n if isinstance(options, SampleRequest) else len(rows))
-        return options, rows
+            return await asyncio.to_thread(bodies.read, request, body, call.options, settings)
+        return bodies.read(request, body, call.options, settings)
+
+    def _admit(self, request: Request, served: Served, rows: int) -> None:
+        limit = min(self._worker.settings.max_records, MOST_CELLS // len(served.model.table.columns))
+        if rows > limit:
+            raise bodies.too_many_records(limit)
+        self._worker.admission.charge(request, rows)
 
     async def _pass_on(self, request: Request, send: Send) -> int:
         status = CALLER_LEFT

@@ -25,21 +25,29 @@ _HEADERS: dict[int, Headers] = {
 class RefusalError(Exception):
     """A refusal that is no fault of the request's content."""
 
-    def __init__(self, status: int, msg: str, type: str, loc: Sequence[str] = ()) -> None:
+    def __init__(
+        self, status: int, msg: str, type: str, loc: Sequence[str] = (), headers: Headers = ()
+    ) -> None:
         super().__init__(msg)
-        self.status, self.msg, self.type, self.loc = status, msg, type, loc
+        self.status, self.msg, self.type, self.loc, self.headers = status, msg, type, loc, headers
 
 
 def refusal(error: BaseException, request_id: bytes) -> Reply:
     match error:
         case RefusalError():
-            return _reply(error.status, _problem(error.loc, error.msg, error.type))
+            return _reply(error.status, _problem(error.loc, error.msg, error.type), headers=error.headers)
         case InputError():
             status = 413 if isinstance(error, TooLargeError) else 422
             return _reply(status, _problem(("body", *error.loc), error.msg, error.type))
         case ValidationError():
             found = error.errors(include_input=False)[:MOST_PROBLEMS]
-            return _reply(422, *(_problem(("body", *e["loc"]), e["msg"], e["type"]) for e in found))
+            return _reply(
+                422,
+                *(
+                    _problem(("body", *e["loc"]), e["msg"].removeprefix("Value error, "), e["type"])
+                    for e in found
+                ),
+            )
         case NotFoundError():
             return _reply(404, _problem(["model"], str(error), "not_found"))
         case RegistryError():
@@ -54,5 +62,6 @@ def _problem(loc: Sequence[str | int], msg: str, type: str) -> dict[str, object]
     return {"loc": steps, "msg": msg[:LONGEST_MESSAGE], "type": type}
 
 
-def _reply(status: int, *problems: dict[str, object]) -> Reply:
-    return Reply(msgspec.json.encode({"detail": problems}), JSON_HEADERS + _HEADERS.get(status, ()), status)
+def _reply(status: int, *problems: dict[str, object], headers: Headers = ()) -> Reply:
+    headers += JSON_HEADERS + _HEADERS.get(status, ())
+    return Reply(msgspec.json.encode({"detail": problems}), headers, status)

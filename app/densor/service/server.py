@@ -8,7 +8,8 @@ import socket
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +30,7 @@ MOST_WORKERS = 8
 def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests under way."""
     _check_device(settings)
-    with _bind(settings) as listener, tempfile.TemporaryDirectory(prefix="densor-") as folder:
+    with _bound(settings) as listener, tempfile.TemporaryDirectory(prefix="densor-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # prometheus_client reads it on import.
         config = _config(settings, Path(folder))
         threading.Thread(target=_announce, args=(listener, config.workers, on_ready), daemon=True).start()
@@ -72,24 +73,29 @@ def _check_device(settings: Settings) -> None:
         pick_device(settings.device)
 
 
-def _bind(settings: Settings) -> socket.socket:
+@contextmanager
+def _bound(settings: Settings) -> Iterator[socket.socket]:
     """It does not listen yet: connections are refused until a worker has its models loaded."""
-    try:
-        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, address = min(found)  # IPv4 where the name has both.
-        if not (settings.api_keys or settings.no_auth or ipaddress.ip_address(address[0]).is_loopback):
-            raise DensorError(
-                f"listening on {settings.host} would open the models to the network: "
-                "set DENSOR_API_KEYS, or pass --no-auth"
-            )
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-    except OSError as error:
+    with ExitStack() as stack:
+        try:
+            found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+            family, kind, protocol, _, address = min(found)  # IPv4 where the name has both.
+            _check_exposure(settings, str(address[0]))
+            listener = stack.enter_context(socket.socket(family, kind, protocol))
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except OSError as error:
+            place = f"{settings.host} port {settings.port}"
+            raise DensorError(f"cannot listen on {place}: {error.strerror}") from error
+        yield listener
+
+
+def _check_exposure(settings: Settings, address: str) -> None:
+    if not (settings.api_keys or settings.no_auth or ipaddress.ip_address(address).is_loopback):
         raise DensorError(
-            f"cannot listen on {settings.host} port {settings.port}: {error.strerror}"
-        ) from error
-    return listener
+            f"listening on {settings.host} would open the models to the network: "
+            "set DENSOR_API_KEYS, or pass --no-auth"
+        )
 
 
 def _announce(listener: socket.socket, workers: int, on_ready: Callable[[], None] | None) -> None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 from msgspec import Raw
 
 from densor.queries.proposal import Mask
@@ -15,10 +14,13 @@ from densor.queries.scores import Scores
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
-from densor.service.bodies import Rows, decode_records
+from densor.service.bodies import decode_records
 from densor.service.catalog import Served
 from densor.service.monitor import pack_scored
 from densor.tables.table import Table
+
+Piece = list[Raw] | Cells
+"""Some of a request's records: JSON texts, or a table's cells with the rows as their first axis."""
 
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=np.generic.item).encode
 
@@ -52,7 +54,7 @@ class Scoring(msgspec.Struct, frozen=True):
     explain: bool
     as_frame: bool
 
-    def __call__(self, items: Sequence[Rows]) -> list[Share]:
+    def __call__(self, items: Sequence[Piece]) -> list[Share]:
         model = self.served.model
         cells = _parse(model.table, items)
         model.check_scorable(cells)
@@ -70,7 +72,7 @@ class Conditioning(msgspec.Struct, frozen=True):
     question: str
     """As JSON, which can be hashed."""
 
-    def __call__(self, items: Sequence[Rows]) -> list[Share]:
+    def __call__(self, items: Sequence[Piece]) -> list[Share]:
         model = self.served.model
         results = model.condition_cells(
             _parse(model.table, items), Question.model_validate_json(self.question)
@@ -101,17 +103,15 @@ class Sampling(msgspec.Struct, frozen=True):
         return Share(rows, effective_sample_size=draws.effective_sample_size)
 
 
-def _parse(table: Table, items: Sequence[Rows]) -> Cells:
+def _parse(table: Table, items: Sequence[Piece]) -> Cells:
+    """JSON records are parsed together, which costs each request less than parsing its own."""
     texts = [item for item in items if isinstance(item, list)]
     if len(texts) == len(items):
         return table.parse_records(decode_records([text for item in texts for text in item]))
-    parts = [
-        table.parse_frame(item) if isinstance(item, pl.DataFrame) else _parse(table, [item]) for item in items
-    ]
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+    return np.hstack([_parse(table, [item]) if isinstance(item, list) else item.T for item in items])
 
 
-def _spans(items: Sequence[Rows]) -> Iterator[slice]:
+def _spans(items: Sequence[Piece]) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise(accumulate(map(len, items), initial=0)))
 
 
