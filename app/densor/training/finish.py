@@ -27,7 +27,12 @@ def calibrated(
     """`likelihood` was trained on `train`. Each fold's own has not seen that fold's held-out rows."""
     table, rng = likelihood.table, np.random.default_rng(options.seed)
     detector = Detector.fit(likelihood, train, folds, options.seed)
-    drawn = _draw(folds[0].likelihood, options.seed)
+    count = min(MOST_DRAWS, max(DRAWN_CELLS // len(table.columns), 32)) // len(folds)
+    drawn = [_draw(fold.likelihood, sample.Part(count, options.seed)) for fold in folds]
+    nearer = [
+        nearer_training(fold.train, fold.held_out, cells, table, rng)
+        for fold, cells in zip(folds, drawn, strict=True)
+    ]
     held_out = [fold.likelihood.log_prob(fold.held_out) for fold in folds]
     card = Card(
         family=options.family,
@@ -37,9 +42,9 @@ def calibrated(
         metrics={
             "log_likelihood": float(np.concatenate(held_out).mean()),
             "parameters": sum(parameter.numel() for parameter in likelihood.density.parameters()),
-            "nearer_training": nearer_training(folds[0].train, folds[0].held_out, drawn, table, rng),
+            "nearer_training": float(np.mean(nearer)),
         },
-        example=table.to_records(_example(folds[0].likelihood, drawn), rng, 0)[0],
+        example=table.to_records(_example(folds[0].likelihood, drawn[0]), rng, 0)[0],
     )
     if table.layout[0].place:
         card.metrics["bits_per_dimension"] = -card.metrics["log_likelihood"] / len(table.layout) / math.log(2)
@@ -47,9 +52,8 @@ def calibrated(
     return Model(compiled, Detector.restore(compiled, *detector.dump()), card)
 
 
-def _draw(likelihood: Likelihood, seed: int) -> Cells:
+def _draw(likelihood: Likelihood, part: sample.Part) -> Cells:
     """A barely trained density may be unable to keep the table's orders, and then goes without them."""
-    part = sample.Part(min(MOST_DRAWS, max(DRAWN_CELLS // len(likelihood.table.columns), 32)), seed)
     for restrict in (True, False):
         [draws] = sample.draw(from_conditions(likelihood, Conditions(restrict=restrict)), [part])
         if not isinstance(draws, InputError):
