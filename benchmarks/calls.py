@@ -68,9 +68,7 @@ if __name__ == "__main__":
             model = densor.fit(
                 frame, family=family, valid=frame[:300], recipe={"schedule": {"steps": TRAINING_STEPS}}
             )
-            print(
-                f"{family} on {name}: a fit of {TRAINING_STEPS} steps took {time.perf_counter() - start:.1f} s"
-            )
+            print(f"{family} on {name}: {TRAINING_STEPS} steps took {time.perf_counter() - start:.1f} s")
             results += [
                 [family, work, *milliseconds(call, frame)] for work, call in calls(model, frame).items()
             ]

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 from densor.engine.program import Array, Program, as_tuple
 
-BATCH_SIZES = (2, 128, 2048, 16384)
+SMALL_BATCHES = (2, 128)
+LARGE_BATCHES = (4, 32)
+"""In multiples of the block that suits a CPU, which already allows for the size of a row."""
+
 WARM_UP_RUNS = 3
 
 Result = TypeVar("Result")
@@ -63,9 +66,10 @@ class Lane:
 
 class CudaProgram(Program):
     def __init__(
-        self, module: nn.Module, examples: Sequence[Array], device: torch.device, fuse: bool
+        self, module: nn.Module, examples: Sequence[Array], block: int, device: torch.device, fuse: bool
     ) -> None:
-        super().__init__(examples, BATCH_SIZES[-1])
+        sizes = sorted({*SMALL_BATCHES, *(block * multiple for multiple in LARGE_BATCHES)})
+        super().__init__(examples, sizes[-1])
         # Fusing builds kernels at run time, which takes a C compiler.
         run = torch.compile(module, dynamic=True) if fuse and shutil.which("cc") else module
 
@@ -76,7 +80,7 @@ class CudaProgram(Program):
             ]
             return Lane(run, [torch.tensor(array, device=device) for array in padded])
 
-        self._lanes = {size: lane(size) for size in BATCH_SIZES}
+        self._lanes = {size: lane(size) for size in sizes}
         self._second_lane = lane(self.block)
         self._running = threading.Lock()
 

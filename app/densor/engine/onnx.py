@@ -19,8 +19,8 @@ _exporting = threading.Lock()
 def export(module: nn.Module, examples: Sequence[Array]) -> bytes:
     """The module as an ONNX graph.
 
-    This uses torch's tracing exporter. The newer one, built on torch.export, takes ten times as long on a
-    sampler, whose graph has a step for each column.
+    This uses torch's tracing exporter. The newer one, built on torch.export, is much slower to start and
+    needs another package.
     """
     names = [str(index) for index in range(len(examples))]
     rows = {

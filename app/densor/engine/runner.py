@@ -48,6 +48,6 @@ class Runner:
         if not self.compiled:
             return EagerProgram(module, examples, 4 * block, self.device, self.dtype)
         if self.device.type == "cuda":
-            return CudaProgram(module, examples, self.device, fuse)
+            return CudaProgram(module, examples, block, self.device, fuse)
         make = partial(export, module, examples)
         return OnnxProgram(cached_graph(module, examples, make) if self.cached else make(), examples, block)

@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 from densor.density import families
 from densor.engine.program import Array
 from densor.engine.runner import Runner, pick_device
+from densor.engine.threads import thread_count
 from densor.model import Model
 from densor.queries.likelihood import Likelihood
 from densor.queries.risk import Fold
@@ -35,6 +37,22 @@ HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 50_000
 MOST_SUMMARISED_CELLS = 1 << 22
 TRAINING_SHARE_OF_TIME = 0.9
 """The rest of `max_time` is for calibration."""
+
+MOST_THREADS = 8
+"""A batch is too small to share among more."""
+
+
+@contextmanager
+def _own_torch_state(seed: int, device: torch.device) -> Iterator[None]:
+    """Seeds torch and holds it to the container's CPU quota, then leaves it as the caller had it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, thread_count(), MOST_THREADS))
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)
@@ -60,8 +78,7 @@ class Job:
         table, options, schedule = self.table, self.options, self.recipe.schedule
         device = pick_device(options.device)
         rows = Rows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
-            torch.manual_seed(options.seed)
+        with _own_torch_state(options.seed, device):
             density = families.build(options.family, table.layout, self.recipe.architecture, schedule.dropout)
             trainer = Trainer(density, schedule, self._seconds(), np.random.default_rng(options.seed), device)
             outcome = trainer.run(rows, None if valid is None else table.encode(valid), self._report, stop_at)
