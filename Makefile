@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test lint pins
+.PHONY: demo install test lint gpu benchmark pins
 
 demo: install  ## Train the bundled example, serve it and print a request to try
 	$(BIN)/densor demo --port $(PORT)
@@ -20,6 +20,13 @@ lint: .venv/installed-dev  ## Check style, types and the order of the layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+gpu: .venv/installed-dev .venv/installed-benchmarks  ## Run the GPU tests and the GPU benchmark
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.speed --device cuda
+
+benchmark: .venv/installed-benchmarks  ## Time Densor against its peers; see docs/performance.md
+	for name in speed frames serving files calls; do $(BIN)/python -m benchmarks.$$name || exit; done
+
 pins:  ## Pin the newest versions that pyproject.toml allows, except torch
 	$(PYTHON) -m venv --clear build/pins
 	build/pins/bin/pip install --quiet --editable '.[dev,benchmarks]' $$(grep '^torch==' constraints.txt)
@@ -33,6 +40,6 @@ $(BIN)/python:
 	$(INSTALL) .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(INSTALL) '.[dev]'
+.venv/installed-%: .venv/installed
+	$(INSTALL) '.[$*]'
 	@touch $@

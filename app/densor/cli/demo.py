@@ -2,24 +2,20 @@
 
 import json
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from densor.cli.options import DEFAULT_REGISTRY, PortOption, RegistryOption, only_given
+from densor.schemas.choices import Family
 
 if TYPE_CHECKING:
+    from densor.model import Model
     from densor.registry.store import Registry
 
 MODEL = "penguins"
-
-EXAMPLES: dict[str, dict[str, Any]] = {
-    MODEL: {},
-    **{
-        f"{MODEL}-{family}": {"family": family, "recipe": {"schedule": {"steps": 150}}}
-        for family in ("nade", "rnade", "nits")
-    },
-}
+OTHER_FAMILIES: tuple[Family, ...] = ("nade", "rnade", "nits")
+HELD_OUT = 100
 
 REQUEST = {
     "model": MODEL,
@@ -39,7 +35,8 @@ def demo(
     from densor.schemas.validation import checked
     from densor.service import server
 
-    settings = checked(Settings, registry=registry, default_model=MODEL, workers=1, **only_given(port=port))
+    given = only_given(port=port, registry=registry)
+    settings = checked(Settings, default_model=MODEL, workers=1, log_level="warning", **given)
     _register_examples(Registry(registry))
     if not no_serve:
         server.serve(settings, on_ready=partial(_invite, f"http://127.0.0.1:{settings.port}"))
@@ -47,15 +44,27 @@ def demo(
 
 def _register_examples(store: "Registry") -> None:
     from densor.cli.output import say
+
+    families = {MODEL: None, **{f"{MODEL}-{family}": family for family in OTHER_FAMILIES}}
+    present = {listing.name for listing in store.list()}
+    for name, family in families.items():
+        if name not in present:
+            say(f"Training {name} on the bundled table.")
+            store.register(name, _train(family))
+
+
+def _train(family: Family | None) -> "Model":
     from densor.cli.train import fit_with_progress
     from densor.examples import PENGUINS
-    from densor.schemas.options import TrainOptions
+    from densor.schemas.options import Recipe, Schedule, TrainOptions
+    from densor.tables.reading import read_table
 
-    present = {listing.name for listing in store.list()}
-    for name, options in EXAMPLES.items():
-        if name not in present:
-            say(f"Training {name} on the bundled table of 344 penguins.")
-            store.register(name, fit_with_progress(PENGUINS, TrainOptions(**options)))
+    if family is None:
+        return fit_with_progress(PENGUINS, TrainOptions())
+    # Rows of their own to validate on spare these small models the cross-fitting.
+    rows = read_table(PENGUINS).sample(fraction=1, shuffle=True, seed=0)
+    options = TrainOptions(family=family, recipe=Recipe(schedule=Schedule(steps=150)))
+    return fit_with_progress(rows.tail(-HELD_OUT), options, valid=rows.head(HELD_OUT))
 
 
 def _invite(url: str) -> None:

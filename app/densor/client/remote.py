@@ -24,6 +24,8 @@ from densor.tables.writing import to_bytes
 
 _ROWS = 65_536
 """Rows a request. Samples are drawn in stretches that divide this, so paging does not change them."""
+_CELLS = 1 << 22
+"""Cells a request, which keeps a wide table's parts under the server's default limits."""
 _SLOW_ROWS = 4096
 """Rows a request where each costs a pass per column."""
 
@@ -123,7 +125,8 @@ class RemoteModel:
         size = _SLOW_ROWS if options.get("explain") else _ROWS
         if records := as_records(data):
             return _joined(self._in_parts(records, size, ask_records))
-        return _joined(self._in_parts(to_polars(data), size, ask_frame))
+        frame = to_polars(data)
+        return _joined(self._in_parts(frame, min(size, _CELLS // max(1, frame.width)), ask_frame))
 
     def _post_json(self, path: str, body: Mapping[str, Any], accept: str) -> httpx.Response:
         content = to_json(body, inf_nan_mode="null", fallback=lambda value: value.tolist())  # NumPy values.
