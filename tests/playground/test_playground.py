@@ -187,6 +187,8 @@ def test_a_spelling_that_only_the_service_reads_is_marked_in_the_same_place(page
 
 def test_an_image_is_shown_and_completed(page):
     choose(page, "images")
+    expect(page.locator("#distribution pre")).to_contain_text("image[2][0]")
+    expect(page.locator(".marker")).to_be_visible()
     page.get_by_label("Rows observed").fill("1")
     settled(page, "#score", "[null,null]")
     expect(page.locator("#distribution .plot")).to_be_visible()

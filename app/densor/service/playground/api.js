@@ -30,7 +30,8 @@ export async function send(request, signal) {
 export function curl(request) {
   const parts = [`curl -sS ${quote(urlOf(request))}`];
   if (hasKey()) parts.push('-H "Authorization: Bearer $DENSOR_API_KEY"');
-  for (const [name, value] of Object.entries(headersOf(request))) parts.push(`-H ${quote(`${name}: ${value}`)}`);
+  for (const [name, value] of Object.entries(headersOf(request)))
+    parts.push(`-H ${quote(`${name}: ${value}`)}`);
   if (request.saveAs) parts.push(`-o ${quote(`./${request.saveAs}`)}`);
   if (request.json) parts.push(`-d ${quote(JSON.stringify(request.json))}`);
   if (request.file) parts.push(`--data-binary ${quote(`@./${request.file.name}`)}`);
@@ -59,6 +60,7 @@ async function refusalOf(response) {
 
 function describe({ loc, msg }) {
   const steps = loc.filter((step, index) => index > 0 || !["body", "query", "header"].includes(step));
-  const place = steps[0] === "records" && steps.length > 1 ? [`row ${steps[1] + 1}`, ...steps.slice(2)] : steps;
+  const place =
+    steps[0] === "records" && steps.length > 1 ? [`row ${steps[1] + 1}`, ...steps.slice(2)] : steps;
   return place.length ? `${place.join(", ")}: ${msg}` : msg;
 }

@@ -47,7 +47,8 @@ function completion(editor) {
   return { nodes: [label], read: () => (keep.checked ? { given: editor.read() } : {}) };
 }
 
-const columnMenu = (columns, ariaLabel) => el("select", { ariaLabel }, options(columns.map(({ name }) => name)));
+const columnMenu = (columns, ariaLabel) =>
+  el("select", { ariaLabel }, options(columns.map(({ name }) => name)));
 
 function conditionRow(columns) {
   const [name, operator] = [columnMenu(columns, "Column"), el("select", { ariaLabel: "Condition" })];

@@ -17,8 +17,11 @@ export function showDistribution(model, column, record, value) {
   panel.show({ path: "conditional", json }, (answer) => {
     const distribution = answer.results[0].targets[column.name];
     return [
-      ...(distribution.probabilities ? labelChart(distribution, value) : numberChart(distribution, value, column)),
-      !answer.exact && quiet(`An estimate, from an effective sample of ${figure(answer.effective_sample_size)}.`),
+      ...(distribution.probabilities
+        ? labelChart(distribution, value)
+        : numberChart(distribution, value, column)),
+      !answer.exact &&
+        quiet(`An estimate, from an effective sample of ${figure(answer.effective_sample_size)}.`),
     ];
   });
 }
@@ -28,7 +31,8 @@ function labelChart(distribution, value) {
   const isOwn = ([label]) => (typeof value === "number" ? parseFloat(label) === value : label === own);
   const labels = [...Object.entries(distribution.probabilities), [null, distribution.null]];
   labels.sort((a, b) => b[1] - a[1]);
-  const isShown = (entry, rank) => isOwn(entry) || (rank < SHOWN_LABELS && (entry[0] !== null || entry[1] >= 0.001));
+  const isShown = (entry, rank) =>
+    isOwn(entry) || (rank < SHOWN_LABELS && (entry[0] !== null || entry[1] >= 0.001));
   const rest = labels.filter((entry, rank) => entry[0] !== null && !isShown(entry, rank));
   const rows = labels.filter(isShown).map((entry) => labelRow(entry, isOwn(entry)));
   const restShare = rest.reduce((sum, [, share]) => sum + share, 0);

@@ -22,8 +22,18 @@ export function bar(share, className = "") {
 }
 
 export function table(name, header, rows) {
-  const head = el("tr", {}, header.map((title) => el("th", { scope: "col" }, title)));
-  const body = rows.map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell))));
+  const head = el(
+    "tr",
+    {},
+    header.map((title) => el("th", { scope: "col" }, title)),
+  );
+  const body = rows.map((cells) =>
+    el(
+      "tr",
+      {},
+      cells.map((cell) => el("td", {}, cell)),
+    ),
+  );
   const grid = el("table", {}, el("thead", {}, head), el("tbody", {}, body));
   return el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: name }, grid);
 }

@@ -3,7 +3,11 @@
 const formatter = (settings) => new Intl.NumberFormat("en", settings).format;
 
 export const count = formatter({});
-export const figure = formatter({ maximumSignificantDigits: 4, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+export const figure = formatter({
+  maximumSignificantDigits: 4,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+});
 
 export function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";

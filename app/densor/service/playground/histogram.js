@@ -10,7 +10,10 @@ export function histogram(points, step) {
   const smooth = (high - low) / BINS;
   const width = step ? step * Math.max(Math.ceil(smooth / step), 1) : smooth || Math.abs(low) / 100 || 1;
   const start = low - (step || width) / 2;
-  const centres = Array.from({ length: Math.floor((high - start) / width) + 1 }, (_, bin) => start + (bin + 0.5) * width);
+  const centres = Array.from(
+    { length: Math.floor((high - start) / width) + 1 },
+    (_, bin) => start + (bin + 0.5) * width,
+  );
   const shares = centres.map((centre) => cdf(points, centre + width / 2) - cdf(points, centre - width / 2));
   return { centres, shares, width };
 }

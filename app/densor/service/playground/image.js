@@ -8,7 +8,11 @@ const NOISE = 0.15;
 export const isImageModel = (model) => model.columns[0].kind === "image";
 
 export function picture(image, model) {
-  const { min, max, shape: [height, width] } = model.columns[0];
+  const {
+    min,
+    max,
+    shape: [height, width],
+  } = model.columns[0];
   const shade = (value) => (255 * (value - min)) / (max - min || 1);
   const colours = image.flat().flatMap((pixel) => {
     const channels = [pixel].flat();
@@ -49,7 +53,7 @@ export function imageEditor(model, onEdit) {
     firstTarget: Math.floor(columns.length / 2),
     evidence: "given the pixels before it",
     read: () => ({ image: observed() }),
-    around: (index) => [{ image: firstValues(observed(), index) }, image.flat(2)[index] ?? undefined],
+    around: (index) => [{ image: firstValues(observed(), index + 1) }, image.flat(2)[index]],
     write,
     mark() {},
   };
@@ -60,7 +64,8 @@ function pixelNames(prefix, [size, ...rest]) {
   return Array.from({ length: size }, (_, index) => pixelNames(`${prefix}[${index}]`, rest)).flat();
 }
 
-const mapValues = (part, change) => (Array.isArray(part) ? part.map((p) => mapValues(p, change)) : change(part));
+const mapValues = (part, change) =>
+  Array.isArray(part) ? part.map((p) => mapValues(p, change)) : change(part);
 
 function firstValues(image, count) {
   let seen = 0;

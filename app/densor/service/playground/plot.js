@@ -26,7 +26,10 @@ export function plot({ centres, shares, width }, marker, axis, description) {
 /** Reaches out to the marker, but not so far that the bars vanish. */
 function extent(low, high, x = low) {
   const span = high - low;
-  return [Math.max(Math.min(low, x - span / 20), low - 2 * span), Math.min(Math.max(high, x + span / 20), high + 2 * span)];
+  return [
+    Math.max(Math.min(low, x - span / 20), low - 2 * span),
+    Math.min(Math.max(high, x + span / 20), high + 2 * span),
+  ];
 }
 
 function markerLine({ x, text }, [low, high]) {
@@ -60,6 +63,9 @@ function settings(range, binWidth, { zone, ...ticks }) {
         values: (_, shares) => shares.map((share) => `${Number((100 * share).toFixed(1))}%`),
       },
     ],
-    series: [{}, { fill: colour("--accent"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ disp }) }],
+    series: [
+      {},
+      { fill: colour("--accent"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ disp }) },
+    ],
   };
 }

@@ -15,11 +15,18 @@ export function recordEditor({ columns }, onEdit) {
   }
   return {
     nodes: [
-      el("div", { className: "fields" }, fields.map(({ node }) => node)),
+      el(
+        "div",
+        { className: "fields" },
+        fields.map(({ node }) => node),
+      ),
       quiet("A blank field is unknown and is averaged out. An empty cell is a value of its own."),
     ],
     columns,
-    firstTarget: Math.max(columns.findIndex(({ min }) => typeof min === "number"), 0),
+    firstTarget: Math.max(
+      columns.findIndex(({ min }) => typeof min === "number"),
+      0,
+    ),
     evidence: "given the rest of the record",
     read,
     around: (index) => [read(), fields[index].read()],
@@ -31,7 +38,10 @@ export function recordEditor({ columns }, onEdit) {
 function field(column, id, onEdit) {
   const input = valueInput(column, { id, placeholder: "unknown" });
   const empty = el("input", { type: "checkbox", ariaLabel: `${column.name} is empty` });
-  const caption = [el("label", { htmlFor: id }, column.name), el("span", { className: "quiet" }, hint(column))];
+  const caption = [
+    el("label", { htmlFor: id }, column.name),
+    el("span", { className: "quiet" }, hint(column)),
+  ];
   const node = el(
     "div",
     { className: "field" },

@@ -48,7 +48,11 @@ function caption({ records, seed, exact, effective_sample_size }) {
 }
 
 function gallery(records, model) {
-  return el("div", { className: "gallery" }, records.slice(0, SHOWN_IMAGES).map(({ image }) => picture(image, model)));
+  return el(
+    "div",
+    { className: "gallery" },
+    records.slice(0, SHOWN_IMAGES).map(({ image }) => picture(image, model)),
+  );
 }
 
 function preview(records) {

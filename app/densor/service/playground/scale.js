@@ -18,7 +18,8 @@ const CALENDAR_TICKS = [
 export function scaleOf({ step, zone }, example) {
   const scale = (pattern, place, axis) => ({ reads: (value) => pattern.test(value), place, step, axis });
   if (NUMBER.test(example)) return scale(NUMBER, Number, step >= 1 ? { incrs: wholeIncrements } : {});
-  if (CLOCK.test(example)) return scale(CLOCK, (time) => local(`1970-01-01T${time}`), { zone: "UTC", values: "{HH}:{mm}" });
+  if (CLOCK.test(example))
+    return scale(CLOCK, (time) => local(`1970-01-01T${time}`), { zone: "UTC", values: "{HH}:{mm}" });
   if (ZONED.test(example)) return scale(ZONED, instant, { zone: zone ?? "UTC", values: CALENDAR_TICKS });
   return scale(LOCAL, local, { zone: "UTC", values: CALENDAR_TICKS });
 }

@@ -24,7 +24,9 @@ export function showScore(model, editor) {
 
 /** The reasons that weigh at least a third as much as the first. */
 export function mainReasons({ reasons }) {
-  return (reasons ?? []).slice(0, SHOWN_REASONS).filter(({ surprise }) => surprise >= reasons[0].surprise / 3);
+  return (reasons ?? [])
+    .slice(0, SHOWN_REASONS)
+    .filter(({ surprise }) => surprise >= reasons[0].surprise / 3);
 }
 
 function verdict({ risk, p_value, log_prob, anomaly }) {

@@ -42,7 +42,11 @@ function score(file, model, openRecord) {
     const names = Object.keys(results[0]?.record ?? {});
     const lines = results.map((result) => line(result, model, openRecord));
     return [
-      el("p", { role: "status" }, `${file.name}: ${count(anomalies)} of ${count(rows)} rows are flagged${share}.`),
+      el(
+        "p",
+        { role: "status" },
+        `${file.name}: ${count(anomalies)} of ${count(rows)} rows are flagged${share}.`,
+      ),
       rows > 0 && table("The most unusual rows", ["Row", "Risk", "Why", ...names], lines),
     ];
   });
