@@ -210,6 +210,13 @@ def test_a_fixed_end_draws_a_start_shortly_before_it(trips_model):
     )
 
 
+def test_a_narrow_range_of_ends_is_within_reach(trips_model):
+    hour = datetime(2024, 3, 12, 10, tzinfo=UTC), datetime(2024, 3, 12, 11, tzinfo=UTC)
+    rows = trips_model.sample(2000, seed=0, given={"end": {"min": str(hour[0]), "max": str(hour[1])}})
+    assert rows["end"].is_between(*hour).all()
+    assert (rows["start"] < hour[0]).mean() == pytest.approx(600 / 3600, abs=0.06)
+
+
 def test_a_later_month_is_not_unusual_but_a_sunday_night_or_a_long_gap_is(trips_model):
     def trip(days, hours=11, minutes=7):
         start = FIRST_DAY + timedelta(days=days, hours=hours)

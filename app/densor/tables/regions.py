@@ -1,6 +1,7 @@
 """The values of one column that a condition allows."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -75,6 +76,17 @@ def allowed_by(column: AnyColumn, condition: Condition) -> tuple[Spans, bool]:
             nearest[np.isclose(nearest, points, 1.2e-7, 0) & within(column.everything, nearest)]
         )
     return np.c_[points, points], bool(np.isnan(cells).any())
+
+
+def with_anchors(regions: Mapping[int, Region], everything: Callable[[int], Region]) -> dict[int, Region]:
+    """A moment that is drawn as a gap can only reach a narrow region if its anchor is drawn near it."""
+    narrowed = dict(regions)
+    for region in regions.values():
+        moment = region.column
+        if isinstance(moment, Moment) and moment.anchor is not None and len(region.spans) and not region.null:
+            anchor = narrowed.get(moment.anchor) or everything(moment.anchor)
+            narrowed[moment.anchor] = anchor & replace(anchor, spans=moment.anchor_span(region.spans))
+    return narrowed
 
 
 def trained(column: AnyColumn) -> Spans | None:

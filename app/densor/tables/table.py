@@ -16,19 +16,18 @@ from densor.schemas.conditions import Condition, Rule
 from densor.schemas.errors import InputError, Location
 from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
 from densor.tables import regions, rules
-from densor.tables.columns.base import Stored, is_flat, is_text
+from densor.tables.columns.base import Stored
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
 from densor.tables.frames import from_numpy
+from densor.tables.parsing import as_written, parse_series
 from densor.tables.regions import AnyColumn, Region
-from densor.tables.spelling import decimal_marks, folded, shown
+from densor.tables.spelling import folded, shown
 from densor.tables.succession import refusals
 from densor.tables.variables import Variables
 
 FEW_ROWS = 48
 """Up to this many, going value by value beats a handful of polars calls for each column."""
-
-_TELLING_ROWS = 1000
 
 
 class Table(Stored):
@@ -106,7 +105,7 @@ class Table(Stored):
             if series.name not in self._parsers:
                 self.index(series.name)
             present[self._parsers[series.name][0]] = series
-        columns = _as_written(self.columns, present)
+        columns = as_written(self.columns, present)
         if 0 < frame.height <= FEW_ROWS and columns is self.columns:
             # A whole column can settle what one value cannot, such as day or month first.
             with suppress(InputError):
@@ -114,7 +113,7 @@ class Table(Stored):
                 return self.parse_records([{k: v if v == v else None for k, v in r.items()} for r in rows])
         cells = np.empty((len(columns), frame.height))
         for index, column in enumerate(columns):
-            cells[index] = _parse_series(column, present[index]) if index in present else OMITTED
+            cells[index] = parse_series(column, present[index]) if index in present else OMITTED
         return cells
 
     @cached_property
@@ -196,6 +195,16 @@ class Table(Stored):
     def trained_regions(self) -> dict[int, Region]:
         return dict(self._trained_regions)
 
+    def with_anchors(self, asked: Mapping[int, Region], fixed: Collection[int]) -> dict[int, Region]:
+        """The regions, and those that they imply for anchors which are not `fixed`."""
+
+        def everything(index: int) -> Region:
+            column = self.columns[index]
+            return Region(column, self.variables_of(index), column.span(-np.inf, np.inf), null=True)
+
+        narrowed = regions.with_anchors(asked, everything)
+        return {index: region for index, region in narrowed.items() if index not in fixed}
+
     def rule_values(self, rule: Rule, loc: Location = ()) -> rules.Holds:
         for side, value in ("left", rule.left), ("right", rule.right):
             for name in rules.weights_of(value):
@@ -219,31 +228,6 @@ def _spellings(name: str) -> set[str]:
 
 def _ignore(value: Any) -> float:
     return OMITTED
-
-
-def _as_written(columns: Sequence[AnyColumn], present: Mapping[int, pl.Series]) -> Sequence[AnyColumn]:
-    """The columns, set to read 1.234 and 1,234 by this file's decimal mark if its other numbers show one."""
-    numbers = {
-        i: c for i, c in enumerate(columns) if c.sort == "number" and i in present and is_text(present[i])
-    }
-    if not numbers:
-        return columns
-    text = pl.concat([present[index].head(_TELLING_ROWS).cast(pl.String) for index in numbers])
-    if all(c.thousands != "." for c in numbers.values()) and not text.str.contains(",", literal=True).any():
-        return columns
-    if len(marks := decimal_marks(text)) != 1:
-        return columns
-    thousands = "." if "," in marks else ","
-    return [c.changed(thousands=thousands) if i in numbers else c for i, c in enumerate(columns)]
-
-
-def _parse_series(column: AnyColumn, series: pl.Series) -> NDArray[np.float64]:
-    if series.null_count() == len(series):
-        return np.full(len(series), np.nan)
-    if not is_flat(series):
-        row = int(series.is_not_null().arg_true()[0])
-        raise InputError(f"expected a single value, got {series.dtype}", ("records", row, column.name))
-    return column.parse_series(series)
 
 
 @contextmanager

@@ -112,6 +112,12 @@ class Moment(Clock):
         shift = self._gap_count(np.array([cell])) - gap - self._gap_count(drawn)
         return np.asarray((drawn + np.nan_to_num(shift) * self._gap_unit).clip(FIRST, LAST))
 
+    def anchor_span(self, spans: Spans) -> Spans:
+        """Where the anchor lies when this moment is within the spans, going by the gaps that training had."""
+        assert self.count is not None
+        gaps = np.array([self.count.high + 2, self.count.low - 2]) * self._gap_unit
+        return np.array([[spans.min(), spans.max()] - gaps]).clip(FIRST, LAST)
+
     def limits(self, spans: Spans, null: bool) -> list[Limit]:
         """For each piece, at least every value that the spans touch."""
         ends = dates.to_wall_clock(spans.ravel(), self.zone).reshape(-1, 2)
