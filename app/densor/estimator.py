@@ -88,7 +88,8 @@ class OutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "model_" in state:
-            self.model_ = Model.restore(*state["model_"], device=self.device)
+            document, tensors = state["model_"]
+            self.model_ = Model.restore(document, tensors, self.device)
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
         is_frame = hasattr(X, "columns")

@@ -1,5 +1,8 @@
 """`densor score` and `densor sample`, here and on a Dask cluster."""
 
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 from densor.examples import PENGUINS
 from densor.tables.reading import read_table
+from tests.servers import eventually
 
 pytestmark = pytest.mark.usefixtures("registry")
 
@@ -62,6 +66,23 @@ def test_extra_clashing_and_absent_columns(densor, refused, penguins):
     assert "'risk'" in refused(*score, "--prefix", "new_")
     assert "unobserved: sex" in densor(*score, "--prefix", "new_", "--keep", "risk").out
     assert pl.read_csv("out.csv").columns[-5:] == ["risk", *(f"new_{name}" for name in SCORES)]
+
+
+def test_new_values_are_counted_by_column(densor, many):
+    many.with_columns(pl.col("island") + ".").write_parquet("in.parquet")
+    out = densor("score", "penguins", "in.parquet", "-o", "out.parquet").out
+    assert "absent in training: island (40,000 rows)." in out
+
+
+def test_a_terminated_command_leaves_nothing_behind(tmp_path):
+    command = [sys.executable, "-m", "densor", "sample", "penguins", "-n", "100000000", "-o", "out.csv"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        try:
+            eventually(lambda: any(path.stat().st_size for path in tmp_path.glob(".out.csv.*")))
+        finally:
+            process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert [path.name for path in tmp_path.iterdir()] == ["models"]
 
 
 def test_a_file_without_rows_gives_one_without_rows(densor, penguins):

@@ -18,15 +18,16 @@ from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, InputError, RegistryError
 from densor.tables.writing import partial_beside
 
+_CONNECT_SECONDS = 10
 _PART = re.compile(r"part-\d{6}\.parquet")
 
 
 def run(job: Job, stored: Stored, device: Device, output: Path, scheduler: str, report: Report) -> None:
     """Writes a folder of Parquet parts, one for each task, whose names keep the order of the rows."""
     tasks, version = job.tasks(), (stored.path.absolute(), stored.digest, device)
-    with _replacing_folder(output.absolute()) as folder, Client(scheduler, set_as_default=False) as client:
+    with _replacing_folder(output.absolute()) as folder, _connect(scheduler) as client:
         futures = [
-            client.submit(_run_task, job, task, version, folder / f"part-{index:06}.parquet", pure=False)
+            client.submit(_run_task, task, version, folder / f"part-{index:06}.parquet", pure=False)
             for index, task in enumerate(tasks)
         ]
         try:
@@ -36,12 +37,20 @@ def run(job: Job, stored: Stored, device: Device, output: Path, scheduler: str, 
             raise DensorError("Dask workers kept dying; give each thread at least 1 GB") from error
 
 
-def _run_task(job: Job, task: Task, version: tuple[Path, str, Device], output: Path) -> Tally:
+def _connect(scheduler: str) -> Client:
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DensorError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+
+
+def _run_task(task: Task, version: tuple[Path, str, Device], output: Path) -> Tally:
+    batches = task(_load(*version))
     # Another task may have failed while this one waited, and the folder must then stay removed.
     if not output.parent.is_dir():
         raise InputError(f"a Dask worker cannot see {output.parent.parent}; use a shared file system")
     tally = Tally()
-    write_counted(job, task(_load(*version)), output, tally.add)
+    write_counted(batches, output, tally.add)
     return tally
 
 

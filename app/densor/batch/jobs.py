@@ -1,6 +1,7 @@
 """What there is to do: score a file or draw a sample. A job can run whole, or as independent tasks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -17,7 +18,7 @@ from densor.tables.files.parquet import Piece
 from densor.tables.frames import counting_from
 from densor.tables.reading import estimate_rows, parquet_pieces, read_batches, read_piece
 
-Batches = Iterable[pl.DataFrame]
+Batches = Iterable[tuple[pl.DataFrame, "Tally"]]
 Task = Callable[[Model], Batches]
 
 _BATCH_CELLS = 1 << 19
@@ -26,16 +27,18 @@ _PARTS_PER_TASK = 16
 
 @dataclass
 class Tally:
-    """What has been written so far."""
+    """What some rows held."""
 
     rows: int = 0
     anomalies: int = 0
-    columns: set[str] = field(default_factory=set)
+    unseen: Counter[str] = field(default_factory=Counter)
+    missing: set[str] = field(default_factory=set)
 
     def add(self, other: "Tally") -> None:
         self.rows += other.rows
         self.anomalies += other.anomalies
-        self.columns |= other.columns
+        self.unseen += other.unseen
+        self.missing |= other.missing
 
 
 @dataclass(frozen=True)
@@ -60,19 +63,16 @@ class Scoring:
     def estimate_rows(self) -> int | None:
         return estimate_rows(self.data)
 
-    def tally(self, batch: pl.DataFrame) -> Tally:
-        return Tally(batch.height, int(batch[f"{self.prefix}anomaly"].sum()), set(batch.columns))
-
     def _piece(self, piece: Piece, first_row: int, model: Model) -> Batches:
         return self._add_scores(model, read_piece(piece, self._batch_rows(model)), first_row)
 
-    def _add_scores(self, model: Model, batches: Batches, first_row: int) -> Iterator[pl.DataFrame]:
+    def _add_scores(self, model: Model, batches: Iterable[pl.DataFrame], first_row: int) -> Batches:
         added = ["log_prob", "p_value", "risk", "anomaly", *(["unseen", "reasons"] if self.explain else [])]
         for batch in one_ahead(batches):
             self._check_names(batch.columns, added)
             with counting_from(first_row):
                 scores = model.score(batch.drop(self.keep), alpha=self.alpha, explain=self.explain)
-            yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix)))
+            yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix))), _tally(scores)
             first_row += batch.height
 
     def _check_names(self, columns: Sequence[str], added: Sequence[str]) -> None:
@@ -85,6 +85,12 @@ class Scoring:
         """Fewer rows for a wide table and for reasons, so that a batch stays small and quick."""
         columns = len(model.table.names)
         return min(32_768, max(256, _BATCH_CELLS // columns // (columns if self.explain else 1)))
+
+
+def _tally(scores: pl.DataFrame) -> Tally:
+    unseen = scores["unseen"].explode().drop_nulls().value_counts()
+    missing = scores["missing"].head(1).explode().drop_nulls()  # A file lacks the same columns in every row.
+    return Tally(scores.height, int(scores["anomaly"].sum()), Counter(dict(unseen.rows())), set(missing))
 
 
 @dataclass(frozen=True)
@@ -106,11 +112,8 @@ class Sampling:
     def estimate_rows(self) -> int:
         return self.n
 
-    def tally(self, batch: pl.DataFrame) -> Tally:
-        return Tally(batch.height)
-
     def _draw(self, parts: Sequence[Part], model: Model) -> Batches:
-        return model.sample_parts(self.conditions, parts)
+        return ((frame, Tally(frame.height)) for frame in model.sample_parts(self.conditions, parts))
 
 
 Job = Scoring | Sampling

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import polars as pl
 
-from densor.batch.jobs import Batches, Job, Tally
+from densor.batch.jobs import Batches, Tally
 from densor.batch.overlap import one_ahead
 from densor.tables.writing import write_batches
 
 Report = Callable[[Tally], None]
 
 
-def write_counted(job: Job, batches: Batches, output: Path, report: Report) -> None:
-    """Writes the job's batches, and reports each."""
+def write_counted(batches: Batches, output: Path, report: Report) -> None:
+    """Writes a job's batches, and reports each."""
 
     def counted() -> Iterator[pl.DataFrame]:
-        for batch in one_ahead(batches):
-            yield batch
-            report(job.tally(batch))
+        for frame, tally in one_ahead(batches):
+            yield frame
+            report(tally)
 
     write_batches(counted(), output)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-import polars as pl
+Batch = TypeVar("Batch")
 
 
-def one_ahead(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def one_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Makes the next batch on a thread while the caller works on this one."""
     source = iter(batches)
     with ThreadPoolExecutor(1, thread_name_prefix="densor-batch") as thread:

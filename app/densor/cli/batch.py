@@ -52,8 +52,11 @@ def score(
 
     job = Scoring(data, alpha, explain, tuple(keep or ()), prefix)
     tally = _run(job, stored, device, output, scheduler)
-    if absent := [name for name in stored.table().names if name not in tally.columns]:
-        say(f"Not in the file, so treated as unobserved: {', '.join(absent)}.")
+    if tally.missing:
+        say(f"Not in the file, so treated as unobserved: {_listed(sorted(tally.missing))}.", "yellow")
+    if tally.unseen:
+        counts = [f"{name} ({rows:,} rows)" for name, rows in tally.unseen.most_common()]
+        say(f"Values that were rare or absent in training: {_listed(counts)}.", "yellow")
     share = tally.anomalies / max(1, tally.rows)
     say(
         f"Scored {tally.rows:,} rows with {stored} into {output}. "
@@ -105,6 +108,10 @@ def sample(
     say(f"Drew {n:,} records from {stored} into {output} with --seed {job.seed}.")
 
 
+def _listed(items: list[str], most: int = 10) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
 def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: str | None) -> "Tally":
     from importlib.util import find_spec
 
@@ -120,7 +127,7 @@ def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: 
             update(completed=tally.rows, note=f"{tally.rows:,} rows")
 
         if scheduler is None:
-            write_counted(job, job.whole(stored.load(device)), output, report)
+            write_counted(job.whole(stored.load(device)), output, report)
         elif find_spec("distributed"):
             from densor.batch import cluster
 

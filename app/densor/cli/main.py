@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,8 @@ app.add_typer(models.app, name="models")
 def main() -> None:
     # As an exception, SIGTERM lets unfinished output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A column's name may not fit the locale.
     run(sys.argv[1:])
 
 
@@ -39,6 +42,8 @@ def run(arguments: Sequence[str]) -> None:
     except (DensorError, OSError) as error:
         from densor.cli.output import complain
 
-        has_file = isinstance(error, OSError) and error.filename
-        complain(f"{error.filename}: {error.strerror}" if has_file else str(error))
+        if isinstance(error, OSError) and error.filename:
+            complain(f"{error.filename}: {error.strerror}")
+        else:
+            complain(str(error))
         sys.exit(1)

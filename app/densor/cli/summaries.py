@@ -95,7 +95,7 @@ def _created(stored: Stored) -> str:
 
 def as_flags(options: TrainOptions) -> str:
     """The options as `densor train` takes them."""
-    pairs = {
+    pairs: dict[str, list[str]] = {
         "--family": [options.family],
         "--seed": [str(options.seed)] if options.seed else [],
         "--max-time": [f"{options.max_time:g}"] if options.max_time else [],

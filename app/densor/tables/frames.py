@@ -111,8 +111,7 @@ def _from_pandas_column(name: str, column: Any) -> pl.Series:
         return _from_array(name, column.to_numpy())
     if column.dtype == "category" and column.cat.categories.dtype.kind == "O":
         column = column.astype("string")
-    series: pl.Series = pl.from_pandas(column)
-    return series.alias(name)
+    return pl.Series(name, column)
 
 
 def to_matrix(frame: pl.DataFrame) -> NDArray[Any]:

@@ -16,11 +16,11 @@ _BLOCK_CELLS = 1 << 22
 
 
 def read(source: Path | bytes) -> Iterator[pl.DataFrame]:
-    if isinstance(source, Path):
-        array = np.lib.format.open_memmap(source, mode="r")
-    else:
-        array = np.lib.format.read_array(io.BytesIO(source), allow_pickle=False)
-    array = np.atleast_1d(array)
+    array = np.atleast_1d(
+        np.lib.format.open_memmap(source, mode="r")
+        if isinstance(source, Path)
+        else np.lib.format.read_array(io.BytesIO(source), allow_pickle=False)
+    )
     rows = max(1, _BLOCK_CELLS // max(1, prod(array.shape[1:])))
     for start in range(0, max(1, len(array)), rows):
         yield from_numpy(np.array(array[start : start + rows]))

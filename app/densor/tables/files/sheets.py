@@ -108,7 +108,7 @@ def _ends_in_totals(tail: pl.DataFrame) -> bool:
         return False
     has_new_gaps = any(column[-1] is None and column.null_count() == 1 for column in tail)
     numbers = (column.cast(pl.Float64, strict=False).fill_null(0) for column in filled)
-    return has_new_gaps or any(column[-1] >= 0.999 * column[:-1].sum() > 0 for column in numbers)
+    return has_new_gaps or any(column[-1] >= 0.999 * float(column[:-1].sum()) > 0 for column in numbers)
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
