@@ -26,8 +26,9 @@ class Constraints:
         regions: Mapping[int, Region],
         checks: Sequence[Check] = (),
     ) -> None:
-        self.table, self.regions = likelihood.table, regions
+        self.table = likelihood.table
         self.fixed = {int(column): float(fixed[column, 0]) for column in np.flatnonzero(fixed != OMITTED)}
+        self.regions = regions = self.table.with_anchors(regions, self.fixed)
         self.checks = [*checks, *(_inside(column, r) for column, r in regions.items() if not r.exact)]
         encoded = self.table.encode(fixed)
         limits = {variable: limit for r in regions.values() for variable, limit in r.limits.items()}
