@@ -1,43 +1,45 @@
-"""From a score to a p-value."""
+"""From a score to a risk, -log10 of its p-value."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
+from pydantic import BaseModel, PlainSerializer, PlainValidator
 
-Floats = NDArray[np.float64]
+from densor.queries.likelihood import Floats
 
-MOST_KNOTS = 4096
+StoredFloats = Annotated[
+    Floats, PlainValidator(lambda x: np.array(x, float)), PlainSerializer(lambda x: x.tolist())
+]
+
 TIE = 1e-4
 """Scores this close are equal: the same record can round differently in another batch."""
 
+SHORTEST_HALVING = 0.1
+"""In the tail the p-value halves over a stretch of scores, which ties must not shrink to nothing."""
 
-@dataclass(frozen=True)
-class Curve:
+FAR = 1e30
+
+
+class Curve(BaseModel):
     """The conformal p-value, (1 + normal scores at least as high) / (1 + normal scores).
 
-    Above the highest normal score it goes on as an exponential tail, so that risk keeps rising.
+    Between normal scores it is interpolated on the cautious side, so that rounding cannot make it jump.
+    Above the highest it goes on as an exponential tail, so that risk keeps rising.
     """
 
-    knots: Floats
-    """Normal scores, ascending. A long list is thinned, least where it is highest."""
-    risks: Floats
-    """-log10 p for a score up to each knot, then for one above them all."""
-    tail_scale: Floats
+    scores: StoredFloats
+    risks: StoredFloats
 
     @classmethod
-    def fit(cls, scores: Floats) -> "Curve":
-        count, descending = len(scores), np.sort(scores)[::-1]
-        ranks = np.unique(np.geomspace(1, count, MOST_KNOTS).round().astype(int)) - 1
-        # A score between two kept knots takes the p-value of the lower end, which is the larger.
-        at_least = np.append(0, np.append(ranks[1:], count))
-        top = descending[: int(count**0.5) + 1]
-        return cls(
-            knots=descending[ranks][::-1] + TIE,
-            risks=np.log10((count + 1) / (at_least[::-1] + 1)),
-            tail_scale=np.array([max(top.mean() - top[-1], 0.25)]),
-        )
+    def fit(cls, scores: Floats, most_knots: int, tail_rank: int = 1) -> "Curve":
+        """The tail starts at the `tail_rank`-th highest score. Below it scores are thinned, least at the top."""
+        count, ascending = len(scores), np.sort(scores)
+        ranks = np.geomspace(count, tail_rank, most_knots).round().astype(int)
+        knots = np.unique(ascending[count - ranks])
+        risks = np.log10((count + 1) / (count + 1 - ascending.searchsorted(knots - TIE)))
+        top = ascending[-int(count**0.5) - 1 :]
+        halving = max(np.median(top) - top[0], SHORTEST_HALVING)
+        return cls(scores=np.append(knots + TIE, FAR), risks=np.append(risks, FAR * np.log10(2) / halving))
 
     def risk(self, scores: Floats) -> Floats:
-        beyond = np.maximum(scores - self.knots[-1], 0) / (self.tail_scale * np.log(10))
-        return self.risks[self.knots.searchsorted(scores)] + beyond
+        return np.interp(scores, self.scores, self.risks)

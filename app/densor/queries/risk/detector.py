@@ -1,19 +1,25 @@
 """Calibrated p-values for one model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from densor.queries.likelihood import Likelihood
-from densor.queries.risk.curve import Curve, Floats
-from densor.queries.risk.drift import Counts, Drift, Tally
+from densor.queries.likelihood import Floats, Likelihood
+from densor.queries.proposal import Mask
+from densor.queries.risk.bins import Counts
+from densor.queries.risk.calibration import Calibration
+from densor.queries.risk.drift import Drift, Tally
+from densor.queries.risk.partial import PartialCalibration
+from densor.queries.risk.reach import Reach
+from densor.queries.risk.reasons import Explainer, Reason
+from densor.queries.risk.scorer import Scorer
+from densor.queries.risk.signals import Signals
 from densor.schemas.layout import OMITTED, Cells, Encoded
 
 SMALLEST_P_VALUE = 1e-300
+MOST_MASKED_ROWS, MOST_MASKED_CELLS, MASKS_PER_ROW = 40_000, 1 << 21, 30
 
 
 class Fold(NamedTuple):
@@ -24,67 +30,84 @@ class Fold(NamedTuple):
     held_out: Cells
 
 
-def _surprise(likelihood: Likelihood, encoded: Encoded, terms: Floats) -> Floats:
-    counted = np.array([not variable.calendar for variable in likelihood.table.layout])
-    surprise: Floats = -likelihood.by_column(terms * counted[:, None]) - encoded.offset
-    return surprise
-
-
 class Detector:
-    """Ranks a record's score among those of held-out normal rows."""
+    """Ranks a record's signals among those of held-out normal rows."""
 
-    def __init__(self, likelihood: Likelihood, usual: Floats, curve: Curve, baseline: Counts) -> None:
-        self.likelihood, self.usual, self.curve = likelihood, usual, curve
-        self.drift = Drift(likelihood.table, baseline)
+    def __init__(
+        self, scorer: Scorer, complete: Calibration, partial: PartialCalibration, baseline: Counts
+    ) -> None:
+        self.scorer, self.complete, self.partial = scorer, complete, partial
+        self._reach, self._explainer = Reach(scorer.likelihood.table), Explainer(scorer)
+        self.drift = Drift(scorer.likelihood.table, baseline)
 
     @classmethod
     def fit(cls, likelihood: Likelihood, train: Cells, folds: Sequence[Fold], seed: int) -> "Detector":
-        pairs = [(fold.likelihood, likelihood.table.encode(fold.held_out)) for fold in folds]
-        surprise = np.hstack([_surprise(own, encoded, own.terms(encoded)) for own, encoded in pairs])
-        usual = surprise.mean(axis=1, keepdims=True)
-        scores = (surprise - usual).sum(axis=0)
-        curve = Curve.fit(scores)
+        """`likelihood` was trained on `train`. A large table has one fold, which holds that same likelihood."""
+        scorer = Scorer.fit(likelihood, train)
+        scorers = [scorer if fold.likelihood is likelihood else Scorer.fit(*fold[:2]) for fold in folds]
         held_out = np.hstack([fold.held_out for fold in folds])
-        return cls(
-            likelihood, usual, curve, Tally(likelihood.table).count(held_out, 10 ** -curve.risk(scores))
-        )
-
-    def _excess(self, cells: Cells, encoded: Encoded, terms: Floats) -> Floats:
-        excess: Floats = (_surprise(self.likelihood, encoded, terms) - self.usual) * (cells != OMITTED)
-        return excess
+        signals = np.hstack([own.of_cells(fold.held_out) for own, fold in zip(scorers, folds, strict=True)])
+        if scorers != [scorer]:
+            signals = _keep_ties(scorer, held_out, signals)
+        complete = Calibration.fit(signals)
+        baseline = Tally(likelihood.table).count(held_out, 10 ** -complete.risk(signals))
+        rng = np.random.default_rng(seed)
+        masked = [
+            _masked(own, fold.held_out, len(folds), rng) for own, fold in zip(scorers, folds, strict=True)
+        ]
+        signals, observed = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
+        return cls(scorer, complete, PartialCalibration.fit(signals, observed), baseline)
 
     def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> tuple[Floats, Floats]:
         """Each record's p-value and risk. `terms` are the likelihood's terms for these records."""
-        risk = self.curve.risk(self._excess(cells, encoded, terms).sum(axis=0))
+        signals = self.scorer(encoded, terms)
+        risk = self.complete.risk(signals)
+        observed = cells != OMITTED
+        if not observed.all():
+            rows = ~observed.all(axis=0)
+            risk[rows] = self.partial.risk(self.scorer.for_partial(signals[:, rows]), observed[:, rows])
+        risk += self._reach.risk(cells)
         return np.maximum(10**-risk, SMALLEST_P_VALUE), risk
 
-    def reasons(self, cells: Cells) -> list[list[dict[str, Any]]]:
-        table = self.likelihood.table
-        encoded = table.encode(cells)
-        return [
-            [
-                {
-                    "column": table.names[j],
-                    "value": table.to_value(j, row[j]),
-                    "expected": None,
-                    "surprise": float(excess[j]),
-                }
-                for j in map(int, np.argsort(-excess)[:3])
-                if excess[j] > 0
-            ]
-            for row, excess in zip(
-                cells.T, self._excess(cells, encoded, self.likelihood.terms(encoded)).T, strict=True
-            )
-        ]
+    def reasons(self, cells: Cells) -> list[list[Reason]]:
+        return self._explainer.reasons(cells)
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        arrays = {"usual": self.usual, "baseline": self.drift.baseline, **asdict(self.curve)}
-        return {}, {name: torch.tensor(array.copy()) for name, array in arrays.items()}
+        document = {
+            "complete": self.complete.model_dump(),
+            "partial": self.partial.model_dump(),
+            "baseline": self.drift.baseline.tolist(),
+        }
+        return document, self.scorer.signals.state_dict()
 
     @classmethod
     def restore(
-        cls, likelihood: Likelihood, document: dict[str, Any], tensors: Mapping[str, Tensor]
+        cls, likelihood: Likelihood, document: Mapping[str, Any], tensors: Mapping[str, Tensor]
     ) -> "Detector":
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        usual, baseline = arrays.pop("usual"), arrays.pop("baseline")
-        return cls(likelihood, usual, Curve(**arrays), baseline)
+        return cls(
+            Scorer(likelihood, Signals.restore(likelihood.table.layout, tensors)),
+            Calibration.model_validate(document["complete"]),
+            PartialCalibration.model_validate(document["partial"]),
+            np.array(document["baseline"]),
+        )
+
+
+def _keep_ties(scorer: Scorer, held_out: Cells, signals: Floats) -> Floats:
+    """Each fold scores a repeated row a little differently, and the final model may outdo them all. It would
+    then flag every repeat, so such rows count as at least as unusual as the final model finds them.
+    """
+    _, kind, counts = np.unique(
+        np.nan_to_num(held_out, nan=OMITTED), axis=1, return_inverse=True, return_counts=True
+    )
+    return np.where(counts[kind] > 1, np.maximum(signals, scorer.of_cells(held_out)), signals)
+
+
+def _masked(scorer: Scorer, held_out: Cells, folds: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
+    """The signals of held-out rows with random columns omitted, and the columns that were kept."""
+    columns, rows = held_out.shape
+    count = min(MASKS_PER_ROW * rows, min(MOST_MASKED_ROWS, MOST_MASKED_CELLS // columns) // folds)
+    kept = rng.integers(1, max(columns, 2), count)
+    observed = np.arange(columns)[:, None] < kept
+    if not scorer.likelihood.density.network.prefix_only:
+        observed = rng.permuted(observed, axis=0)
+    return scorer.of_partial(np.where(observed, held_out[:, np.arange(count) % rows], OMITTED)), observed

@@ -3,16 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import chdtrc
 
+from densor.queries.likelihood import Floats
 from densor.queries.risk.bins import Bins
-from densor.queries.risk.curve import Floats
+from densor.queries.risk.bins import Counts as Counts
 from densor.schemas.layout import OMITTED, Cells
 from densor.tables.table import Table
-
-Counts = NDArray[np.int64]
 
 ALPHAS = (0.001, 0.01, 0.05)
 P_VALUE_EDGES = np.array([*ALPHAS, *np.arange(1, 10) / 10])
