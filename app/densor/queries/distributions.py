@@ -10,12 +10,13 @@ from densor.density.heads.categorical import LOGIT_BOUND
 from densor.engine.program import Array
 from densor.queries.likelihood import Floats, Likelihood
 from densor.schemas.layout import Cells, Limit
+from densor.tables.columns.number import Number
 
 MEAN_LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 16)])[:, None]
 MEAN_GRID = 64
 
 
-class Labels(NamedTuple):
+class Shares(NamedTuple):
     """`probabilities` is (labels, rows), and sums to 1 with `null`."""
 
     labels: Sequence[Any]
@@ -23,7 +24,7 @@ class Labels(NamedTuple):
     null: Floats
 
 
-class Numbers(NamedTuple):
+class Summary(NamedTuple):
     """All but `null` describe the cell where it is not empty. `quantiles` is (levels, rows)."""
 
     mean: Floats
@@ -36,7 +37,7 @@ class ClosedForm:
     """A column with a single variable, read from the network's outputs."""
 
     def __init__(self, likelihood: Likelihood, column: int, outputs: Array) -> None:
-        self.programs, self.column = likelihood.programs, likelihood.table.columns[column]
+        self.programs = likelihood.programs
         [self.variable] = likelihood.table.variables_of(column)
         start, stop = likelihood.density.network.output_edges[self.variable : self.variable + 2]
         middle = start + likelihood.density.layout[self.variable].classes
@@ -52,18 +53,27 @@ class ClosedForm:
             kept[0] *= (below[1::2] - below[::2]).sum(0)
         return np.asarray(kept.sum(0).clip(0, 1))
 
-    def labels(self) -> Labels:
-        return Labels(*self.column.label_probabilities(self.classes))
 
-    def numbers(self, levels: Sequence[float], values: Floats) -> Numbers:
+class NumberForm:
+    """The closed form of a number: a continuous part, point masses, and perhaps an empty cell."""
+
+    def __init__(self, form: ClosedForm, column: Number) -> None:
+        self.column, self.programs = column, form.programs
+        self.classes, self.head_outputs = form.classes, form.head_outputs
+        atoms = column.atom_values
+        shares = self.classes[: len(atoms) + 1] / self.classes[: len(atoms) + 1].sum(0)
+        order = atoms.argsort()
+        self.continuous, self.atoms, self.masses = shares[0], atoms[order], shares[1:][order]
+
+    def summary(self, levels: Sequence[float], values: Floats) -> Summary:
         null_class = self.column.null_class
         null = np.zeros(len(values)) if null_class is None else self.classes[null_class]
         cdf = self.cdf(np.where(np.isfinite(values), values, self.column.low)[None])[0]
-        return Numbers(self.mean(), self.quantiles(levels), cdf, null)
+        return Summary(self.mean(), self.quantiles(levels), cdf, null)
 
     def cdf(self, values: Floats) -> Floats:
         """P(x <= value) at (points, rows) values."""
-        continuous, atoms, masses = self._parts()
+        continuous, atoms, masses = self.continuous, self.atoms, self.masses
         below = continuous * self.programs.cdf(self.head_outputs, self.column.upper_edge(values))
         running = np.vstack([np.zeros_like(continuous), masses.cumsum(0)])
         return np.asarray(
@@ -72,7 +82,7 @@ class ClosedForm:
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """Each is the continuous part's, past the point masses below it, unless it falls on the next one."""
-        continuous, atoms, masses = self._parts()
+        continuous, atoms, masses = self.continuous, self.atoms, self.masses
         wanted = np.reshape(levels, (-1, 1))
         passed = self.cdf(atoms[:, None].repeat(len(continuous), axis=1))[:, None] < wanted
         own = (wanted - (masses[:, None] * passed).sum(0)) / continuous
@@ -84,9 +94,9 @@ class ClosedForm:
     def mean(self) -> Floats:
         """Of the value held to its trained range: with the tails unbounded, it need not exist otherwise."""
         column = self.column
-        continuous, atoms, masses = self._parts()
+        continuous, atoms, masses = self.continuous, self.atoms, self.masses
         rows = np.ones(len(continuous))
-        grid = np.linspace(*column.to_z(np.array([column.low, column.high])), MEAN_GRID)[:, None] * rows
+        grid = np.linspace(column.to_z(column.low), column.to_z(column.high), MEAN_GRID)[:, None] * rows
         nodes = np.vstack([grid, self.programs.quantile(self.head_outputs, MEAN_LEVELS * rows)])
         values = np.sort(column.from_z(nodes).clip(column.low, column.high), axis=0)
         above = 1 - self.programs.cdf(self.head_outputs, column.upper_edge(values))
@@ -94,27 +104,14 @@ class ClosedForm:
         shares = -np.diff(above, axis=0, prepend=1, append=0)
         return np.asarray(continuous * (shares * middles).sum(0) + atoms @ masses)
 
-    def _parts(self) -> tuple[Floats, Floats, Floats]:
-        """Where the cell is not empty: the continuous share, and the point masses' values and shares."""
-        atoms = np.array(self.column.atom_values, np.float64)
-        shares = self.classes[: len(atoms) + 1] / self.classes[: len(atoms) + 1].sum(0)
-        order = atoms.argsort()
-        return shares[0], atoms[order], shares[1:][order]
 
-
-def labels_of_draws(likelihood: Likelihood, column: int, state: Array, weights: Floats) -> Labels:
-    [variable] = likelihood.table.variables_of(column)
-    classes = np.bincount(state[variable], weights, likelihood.density.layout[variable].classes)
-    return Labels(*likelihood.table.columns[column].label_probabilities(classes[:, None] / weights.sum()))
-
-
-def numbers_of_draws(cells: Cells, weights: Floats, levels: Sequence[float], value: float) -> Numbers:
+def summary_of_draws(cells: Cells, weights: Floats, levels: Sequence[float], value: float) -> Summary:
     filled = ~np.isnan(cells) & (weights > 0)
     null = np.array([1 - weights[filled].sum() / weights.sum()])
     if not filled.any():
-        return Numbers(null * np.nan, np.full((len(levels), 1), np.nan), null * np.nan, null)
+        return Summary(null * np.nan, np.full((len(levels), 1), np.nan), null * np.nan, null)
     cells, weights = cells[filled], weights[filled] / weights[filled].sum()
     quantiles = np.quantile(cells, levels, weights=weights, method="inverted_cdf")
-    return Numbers(
+    return Summary(
         np.array([weights @ cells]), quantiles[:, None], np.array([weights @ (cells <= value)]), null
     )

@@ -25,7 +25,7 @@ class Estimate(NamedTuple):
 
 
 def rows_of(encoded: Encoded, rows: slice | Array) -> Encoded:
-    return Encoded(*(array[:, rows] for array in encoded))
+    return Encoded._make(array[:, rows] for array in encoded)
 
 
 class Likelihood:

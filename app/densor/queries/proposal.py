@@ -92,7 +92,7 @@ class Proposal:
         return Particles(state, centre, log_weight)
 
     def marginal_terms(self, uniforms: Array) -> tuple[Array, float]:
-        """log p(x_j | the fixed variables before j) for each fixed variable, and the effective sample size."""
+        """log p(x_j | the fixed variables before j) for each fixed one, and the effective sample size."""
         state, centre, _ = self._unweighted(uniforms)
         running = (self._terms(state, centre) * (self.fixed.state != ABSENT)).cumsum(0)
         return np.diff(log_mean(running), prepend=0), effective_size(running[-1])

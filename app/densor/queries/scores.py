@@ -1,6 +1,7 @@
 """How likely and how unusual some records are."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +28,6 @@ class Scores(NamedTuple):
         sizes = self.effective_sample_size
         return np.ones(len(self.log_prob), bool) if sizes is None else np.isinf(sizes)
 
-    def part(self, rows: slice) -> "Scores":
-        sizes, reasons = (None if x is None else x[rows] for x in (self.effective_sample_size, self.reasons))
-        return Scores(*(array[..., rows] for array in self[:5]), sizes, reasons)  # type: ignore[arg-type,call-arg]
-
     def frame(self, names: Sequence[str], alpha: float) -> pl.DataFrame:
         """A row for each record. `names` are the table's column names."""
         columns = [
@@ -50,7 +47,7 @@ def _names_marked(title: str, names: Sequence[str], marks: Mask) -> pl.Series:
     """Each row's marked names. Rows share a few patterns, so each pattern's list is built once."""
     marked = np.flatnonzero(marks.any(0))
     patterns, which = np.unique(np.packbits(marks[:, marked], axis=0), axis=1, return_inverse=True)
-    lists = [[names[column] for column in np.flatnonzero(np.unpackbits(bits))] for bits in patterns.T]
+    lists = [list(compress(names, np.unpackbits(bits))) for bits in patterns.T]
     index = np.zeros(marks.shape[1], np.uint32)
     index[marked] = which.ravel() + 1
     return pl.Series(title, [[], *lists], pl.List(pl.String)).gather(index)

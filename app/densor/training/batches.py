@@ -34,7 +34,7 @@ class Rows:
             for index in np.array_split(rng.permutation(self.index), shards):
                 tensors = whole or self._tensors(np.sort(index), device)
                 order = np.resize(rng.permutation(len(index)), -(-len(index) // size) * size)
-                for rows in torch.tensor(order, device=device).split(size):
+                for rows in torch.tensor(order, device=device).reshape(-1, size):
                     yield [tensor[rows].T.contiguous() for tensor in tensors]
 
     def _tensors(self, index: Array, device: torch.device) -> Batch:

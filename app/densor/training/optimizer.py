@@ -20,7 +20,7 @@ ADAM_SIZED = 0.2
 
 def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """A stack of matrices, each with its singular values pushed towards 1."""
-    x = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)).to(dtype)
+    x: Tensor = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)).to(dtype)
     a, b, c = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
         gram = x @ x.mT

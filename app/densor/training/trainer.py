@@ -147,7 +147,10 @@ class Trainer:
     def _score(self, density: Density, encoded: Encoded, rows: int = CHECKED_ROWS) -> float:
         """Mean log-likelihood, in the data's units."""
         blocks = zip(
-            *(torch.tensor(x[:, :rows], device=self.device).split(density.block, -1) for x in encoded[:4]),
+            *(
+                torch.split(torch.tensor(x[:, :rows], device=self.device), density.block, -1)
+                for x in encoded[:4]
+            ),
             strict=True,
         )
         total = torch.cat([density.objective(*block) for block in blocks]).double().mean()
