@@ -74,7 +74,7 @@ def test_a_key_is_asked_for_and_never_shown(locked_page):
 def test_an_edit_changes_risk_reasons_and_plot(page, penguins_model, tmp_path):
     enter(page, GENTOO)
     settled(page, "#score", json.dumps([GENTOO], separators=(",", ":")))
-    expect(page.locator(".badge")).to_have_text("Normal")
+    expect(page.locator(".badge")).to_have_text("Not flagged")
     field(page, "body_mass_g").fill("12000")
     settled(page, "#score", '"body_mass_g":12000')
     expect(page.locator(".badge")).to_have_text("Anomaly")
@@ -132,6 +132,30 @@ def test_downloaded_samples_keep_the_conditions_and_match_the_preview(page, tmp_
     assert (tmp_path / "samples.csv").read_bytes() == path.read_bytes()
 
 
+def test_a_rule_holds_in_samples_and_clashing_conditions_are_named(page):
+    choose(page, "awkward")
+    page.get_by_role("button", name="Compare two columns").click()
+    page.get_by_label("Left column").select_option(label="at")
+    page.get_by_label("Right column").select_option(label="day")
+    rows = pl.read_csv(download(page), try_parse_dates=True)
+    assert (rows["at"].dt.date() <= rows["day"]).all()
+    add_condition(page, "constructor", "is", 2)
+    add_condition(page, "constructor", "is at least", 3)
+    page.get_by_role("button", name="Draw samples").click()
+    expect(page.get_by_text("constructor: give either values")).to_be_visible()
+
+
+def test_another_record_is_drawn_and_its_command_copied(page):
+    before = page.locator("#score pre").text_content()
+    page.get_by_role("button", name="Draw another").click()
+    expect(page.locator("#score pre")).not_to_have_text(before)
+    page.context.grant_permissions(["clipboard-read"])
+    page.locator("#score").get_by_role("button", name="Copy").click()
+    assert (
+        page.evaluate("navigator.clipboard.readText()").strip() == page.locator("#score pre").text_content()
+    )
+
+
 def test_a_dropped_file_shows_its_most_unusual_rows(page, penguins, tmp_path):
     rows = penguins.with_columns(penguins["body_mass_g"].clone().scatter(41, 20000))
     name, text = "it's $(touch made).csv", rows.write_csv(separator=";")
@@ -175,10 +199,10 @@ def test_dates_and_times_are_plotted_with_the_value_marked(page):
 
 
 def test_a_spelling_that_only_the_service_reads_is_marked_in_the_same_place(page):
+    enter(page, GENTOO)
     places = []
     for text in ("5100", "5,100"):
-        enter(page, GENTOO | {"body_mass_g": text})
-        page.get_by_label("Column to plot").select_option(label="body_mass_g")
+        field(page, "body_mass_g").fill(text)
         expect(page.locator(".marker")).to_have_text(f"this record: {text}")
         settled(page, "#distribution", '"targets":["body_mass_g"]')
         places.append(page.locator(".marker").bounding_box()["x"])

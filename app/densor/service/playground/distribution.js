@@ -67,8 +67,8 @@ function markerOf(value, cdf, scale, points) {
 function summary({ quantiles, cdf, null: empty }) {
   const [low, median, high] = [0.05, 0.5, 0.95].map((level) => cell(quantiles[level]));
   return [
-    `Median ${median}; 90% of values lie from ${low} to ${high}.`,
-    typeof cdf === "number" ? `${percent(cdf)} are at or below this record's.` : "",
+    `Median ${median}; 90% lie from ${low} to ${high}.`,
+    typeof cdf === "number" ? `At or below this record: ${percent(cdf)}.` : "",
     empty >= 0.001 ? `The cell is empty in ${percent(empty)} of cases.` : "",
   ].join(" ");
 }

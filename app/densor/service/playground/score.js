@@ -35,7 +35,7 @@ function verdict({ risk, p_value, log_prob, anomaly }) {
     "div",
     { className: `verdict ${tone}` },
     el("strong", { id: "risk" }, risk.toFixed(2)),
-    el("span", { className: "badge" }, anomaly ? "Anomaly" : "Normal"),
+    el("span", { className: "badge" }, anomaly ? "Anomaly" : "Not flagged"),
     el("span", { className: "quiet" }, `p-value ${p_value.toPrecision(2)} · log_prob ${figure(log_prob)}`),
     bar(risk / FULL_RISK, tone),
     el("p", {}, `${rarity(p_value)} at least this unusual.`),
