@@ -47,7 +47,7 @@ def peer(name: str, model: str, workers: int, batch: int, wait_ms: int):
     env = environment(registry=REGISTRY) | QUIET | {"PEER_MODEL": model, "PEER_SETTING": setting}
     with listening([python_of(name), "-m", f"benchmarks.peers.http_{name}"], port, env, cwd=ROOT) as server:
         body = json.loads(bodies(1).read_text().partition("\n")[0])
-        eventually(lambda: server.http.post("/log_prob", json=body).is_success)
+        eventually(lambda: server.http.post("/log_prob", json=body).is_success, seconds=90)
         yield server
 
 

@@ -1,12 +1,13 @@
 """Keys, logs, metrics and drift, on a server with two workers."""
 
+import socket
 import subprocess
 
 import httpx
 import psutil
 import pytest
 
-from tests.servers import SERVE, environment, eventually, is_listening, running
+from tests.servers import SERVE, environment, eventually, free_port, is_listening, running
 from tests.service.traffic import problem
 
 ADDRESS = "ada@example.org"
@@ -36,11 +37,12 @@ def through_each_worker(server, **request):
             idle.resume()
 
 
-def test_keys_guard_all_that_reveals_a_model(pair):
+def test_keys_guard_all_that_reveals_a_model(pair, records):
     routes = pair.http.get("/openapi.json").json()["paths"]
     guarded = [(method, path) for path in routes.keys() - {"/healthz", "/readyz"} for method in routes[path]]
     for key in ["", "Bearer", "Bearer firs", "Bearer first,second", "Basic first", "first"]:
         headers = {"Authorization": key}
+        assert problem(pair.http.post("/log_prob", json={"records": records[:1]}, headers=headers), 401)
         for method, path in guarded:
             assert problem(pair.http.request(method, path.format(model="penguins"), headers=headers), 401)
         for path in ["/", "/healthz", "/readyz", "/docs", "/openapi.json"]:
@@ -65,6 +67,19 @@ def test_a_refused_start_is_one_line(server, stocked, settings, cause):
     assert run.returncode != 0
     assert cause in run.stderr
     assert len(run.stderr.strip().splitlines()) == 1
+
+
+def test_a_port_taken_while_models_load_is_reported(stocked):
+    port = free_port()
+    env = environment(registry=stocked, port=port, workers=1)
+    with subprocess.Popen(SERVE, env=env, stderr=subprocess.PIPE, text=True) as late:
+        eventually(lambda: any(file.path.endswith(".db") for file in psutil.Process(late.pid).open_files()))
+        with socket.create_server(("127.0.0.1", port)):
+            errors = late.communicate(timeout=120)[1]
+
+    assert late.returncode != 0
+    assert "in use" in errors.splitlines()[-1]
+    assert '"listening"' not in errors
 
 
 def test_metrics_and_drift_add_up_over_workers_and_count_cache_hits(pair, records):

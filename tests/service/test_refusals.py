@@ -19,7 +19,7 @@ MIB = 1 << 20
         ("-Infinity", "send null"),
         ("1e999", "out of range"),
         ("9" * 400, "number"),
-        ('"\\ud800"', "truncated"),
+        ('"\\ud800 is half a character"', "malformed"),
         ("[" * 50 + "]" * 50, "expected a number"),
         ("[" * 100_000 + "]" * 100_000, "nested too deeply"),
     ],

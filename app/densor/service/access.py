@@ -21,10 +21,10 @@ class Access:
 
     def check(self, request: Request) -> None:
         if self._keys:
-            if not self._has_key(request) and not _is_public(request.scope["path"]):
+            if not self._has_key(request) and not _is_public(request.path):
                 raise _unauthorised("send a valid key as `Authorization: Bearer KEY`", "authorization")
         # A web page can point its own domain at 127.0.0.1 and so read from a server that has no keys.
-        elif not (self._open_to_all or _is_local(request) or _is_public(request.scope["path"])):
+        elif not (self._open_to_all or _is_local(request) or _is_public(request.path)):
             raise _unauthorised("to answer under a domain name, the server needs keys or --no-auth", "host")
 
     def _has_key(self, request: Request) -> bool:

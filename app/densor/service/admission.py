@@ -2,7 +2,10 @@
 
 import asyncio
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from starlette.types import Receive
 
 from densor.schemas.settings import Settings
 from densor.service.batcher import SMALL_ROWS
@@ -15,6 +18,18 @@ BYTES_PER_ROW = 512
 SWEEP_SECONDS = 0.02
 
 
+class Stay:
+    """One request's time in the queue. `charge` is the rows that it takes up."""
+
+    def __init__(self, receive: Receive) -> None:
+        self.receive = receive
+        self.started = time.perf_counter()
+        self.task = asyncio.current_task()
+        self.charge = 0
+        self.has_body = False
+        self.watcher: asyncio.Task[None] | None = None
+
+
 class Admission:
     """Most requests end within a millisecond, so none has a timer or a watcher until a sweep finds it."""
 
@@ -23,76 +38,76 @@ class Admission:
         self._limit, self._max_bytes = settings.queue_rows, settings.max_body_bytes
         self._deadline = settings.deadline_seconds
         self._loop = asyncio.get_running_loop()
-        self._tasks: dict[Request, asyncio.Task[Any] | None] = {}
-        self._watchers: dict[Request, asyncio.Task[None]] = {}
+        self._stays: set[Stay] = set()
         self._sweeping = False
 
-    def enter(self, request: Request) -> None:
-        """From now until `leave`, the current task is cancelled if its caller leaves or its time is up."""
-        self._tasks[request] = asyncio.current_task(self._loop)
+    @contextmanager
+    def admitted(self, receive: Receive) -> Iterator[Stay]:
+        """The block is cut short if its caller leaves or its time is up."""
+        self._stays.add(stay := Stay(receive))
         if not self._sweeping:
             self._sweep_later()
+        try:
+            yield stay
+        except asyncio.CancelledError:
+            if time.perf_counter() - stay.started < self._deadline:
+                raise CallerLeftError from None
+            raise RefusalError(504, f"no answer within {self._deadline:g} s", "deadline") from None
+        finally:
+            self.rows -= stay.charge
+            self._stays.discard(stay)
+            if stay.watcher:
+                stay.watcher.cancel()
 
-    def leave(self, request: Request) -> None:
-        self.rows -= request.charge
-        self._tasks.pop(request, None)
-        if watcher := self._watchers.pop(request, None):
-            watcher.cancel()
-
-    def charge(self, request: Request, rows: int) -> None:
+    def charge(self, stay: Stay, rows: int) -> None:
         """Makes room for a request of this size, or refuses it.
 
         None counts for over a quarter of the queue, so one caller cannot fill it. Small requests may fill it
         twice over, so they still get in beside large ones.
         """
         charge = min(rows, self._limit // 4 + 1)
-        if charge > request.charge:
-            if self.rows - request.charge >= self._limit * (2 if rows <= SMALL_ROWS else 1):
+        if charge > stay.charge:
+            if self.rows - stay.charge >= self._limit * (2 if rows <= SMALL_ROWS else 1):
                 raise RefusalError(429, "the queue is full; try again shortly", "overloaded")
-            self.rows += charge - request.charge
-            request.charge = charge
+            self.rows += charge - stay.charge
+            stay.charge = charge
 
-    async def read_body(self, request: Request) -> bytes:
+    async def read_body(self, stay: Stay, request: Request) -> bytes:
         chunks, size = [], 0
-        self._charge_bytes(request, charged := int(request.headers.get(b"content-length", 0)))
-        while (message := await request.receive())["type"] == "http.request":
+        self._charge_bytes(stay, declared := int(request.headers.get(b"content-length", 0)))
+        while (message := await stay.receive())["type"] == "http.request":
             chunks.append(message["body"])
             size += len(message["body"])
-            if size > charged:
-                self._charge_bytes(request, size)
+            if size > declared:
+                self._charge_bytes(stay, size)
             if not message.get("more_body"):
-                request.body = b"".join(chunks)
-                return request.body
+                stay.has_body = True
+                return b"".join(chunks)
         raise CallerLeftError
 
-    def why_cancelled(self, request: Request) -> Exception:
-        if time.perf_counter() - request.started < self._deadline:
-            return CallerLeftError()
-        return RefusalError(504, f"no answer within the deadline of {self._deadline:g} s", "deadline")
-
-    def _charge_bytes(self, request: Request, size: int) -> None:
+    def _charge_bytes(self, stay: Stay, size: int) -> None:
         check_body_size(size, self._max_bytes)
-        self.charge(request, size // BYTES_PER_ROW + 1)
+        self.charge(stay, size // BYTES_PER_ROW + 1)
 
     def _sweep_later(self) -> None:
-        self._sweeping = bool(self._tasks)
+        self._sweeping = bool(self._stays)
         if self._sweeping:
             self._loop.call_later(SWEEP_SECONDS, self._sweep)
 
     def _sweep(self) -> None:
         now = time.perf_counter()
-        for request in list(self._tasks):
-            age = now - request.started
-            if age >= self._deadline:
-                self._cancel(request)
-            elif age >= SWEEP_SECONDS and request.body is not None and request not in self._watchers:
-                self._watchers[request] = self._loop.create_task(self._watch(request))
+        for stay in list(self._stays):
+            if now - stay.started >= self._deadline:
+                self._cancel(stay)
+            elif now - stay.started >= SWEEP_SECONDS and stay.has_body and not stay.watcher:
+                stay.watcher = self._loop.create_task(self._watch(stay))
         self._sweep_later()
 
-    async def _watch(self, request: Request) -> None:
-        await request.receive()  # After the body, the only message left is the disconnect.
-        self._cancel(request)
+    async def _watch(self, stay: Stay) -> None:
+        await stay.receive()  # After the body, the only message left is the disconnect.
+        self._cancel(stay)
 
-    def _cancel(self, request: Request) -> None:
-        if task := self._tasks.pop(request, None):
-            task.cancel()
+    def _cancel(self, stay: Stay) -> None:
+        if stay.task and stay in self._stays:
+            self._stays.remove(stay)
+            stay.task.cancel()

@@ -1,5 +1,7 @@
 """Puts one worker's ASGI application together."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,6 +15,7 @@ from starlette.types import Scope
 from densor.schemas.settings import Settings
 from densor.service import reference, routes
 from densor.service.catalog import RELEASE
+from densor.service.express import Express
 from densor.service.gateway import Gateway
 from densor.service.refusals import RefusalError
 from densor.service.worker import Worker
@@ -34,13 +37,20 @@ class Playground(StaticFiles):
         return response
 
 
-def create_app(settings: Settings, folder: Path) -> Gateway:
+def create_app(settings: Settings, folder: Path, on_loaded: Callable[[], None]) -> Gateway:
     worker = Worker(settings, folder)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Express]]:
+        async with worker.running():
+            on_loaded()
+            yield {"express": Express(worker)}  # uvicorn hands this to each connection.
+
     app = FastAPIOffline(
         title="Densor",
         version=RELEASE,
         summary="Anomaly scores, conditional distributions and synthetic records for tables.",
-        lifespan=lambda _: worker.running(),
+        lifespan=lifespan,
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},

@@ -66,6 +66,17 @@ class Batcher:
         jobs.append(job)
         return job.result
 
+    def run_if_quick(
+        self, work: Work[Item, Result], items: list[Item], rows: int
+    ) -> Sequence[Result | Exception]:
+        """Runs a ready-made batch here and now, or gives no results if that could hold up the event loop."""
+        lane = Lane(work, False)
+        if not self._is_quick(lane, rows):
+            return ()
+        results, seconds = _timed(lane, items)
+        self._loop.call_soon(self._learn, lane, rows, results, seconds)
+        return results
+
     def slice_rows(self, work: Work[Any, Any]) -> int:
         """How many rows of a large request to submit at a time."""
         return self._budget(Lane(work, True))
@@ -82,6 +93,9 @@ class Batcher:
     def _rows_in(self, seconds: float, lane: Lane) -> float:
         return seconds * self._rows_per_second.get(hash(lane), 0)
 
+    def _is_quick(self, lane: Lane, rows: int) -> bool:
+        return not lane.large and rows <= self._rows_in(LOOP_SECONDS, lane)
+
     def _budget(self, lane: Lane) -> int:
         return max(LEAST_ROWS, int(self._rows_in(BATCH_SECONDS, lane)))
 
@@ -90,8 +104,8 @@ class Batcher:
         if not batch:
             del self._waiting[lane]
             return
-        run = partial(_timed, lane.work, [job.item for job in batch])
-        if not lane.large and rows <= self._rows_in(LOOP_SECONDS, lane):
+        run = partial(_timed, lane, [job.item for job in batch])
+        if self._is_quick(lane, rows):
             self._finish(lane, batch, rows, *run())
         else:
             self._running_since[lane] = time.perf_counter()
@@ -107,14 +121,16 @@ class Batcher:
         for job, result in zip(batch, results, strict=True):
             if not job.result.cancelled():
                 (job.result.set_exception if isinstance(result, Exception) else job.result.set_result)(result)
+        self._learn(lane, rows, results, seconds)
+        self._loop.call_soon(self._advance, lane)  # After the callers' turn, so next slices are in line.
+
+    def _learn(self, lane: Lane, rows: int, results: list[Any], seconds: float) -> None:
+        metrics.BATCH_ROWS.observe(rows)
         if len(self._rows_per_second) >= MOST_PACES:
             self._rows_per_second.clear()
         # A refusal can be instant, which says nothing about the pace of real work.
-        if not any(isinstance(result, Exception) for result in results):
+        if not all(isinstance(result, Exception) for result in results):
             self._rows_per_second[hash(lane)] = rows / seconds
-        # These come after the callers' turn, so that replies leave first and next slices are in line.
-        self._loop.call_soon(metrics.BATCH_ROWS.observe, rows)
-        self._loop.call_soon(self._advance, lane)
 
 
 def _take(jobs: deque[Job], budget: int) -> tuple[list[Job], int]:
@@ -128,9 +144,11 @@ def _take(jobs: deque[Job], budget: int) -> tuple[list[Job], int]:
     return batch, rows
 
 
-def _timed(work: Work[Item, Result], items: list[Item]) -> tuple[list[Result | Exception], float]:
-    start = time.perf_counter()
-    return _isolating(work, items), time.perf_counter() - start
+def _timed(lane: Lane, items: list[Any]) -> tuple[list[Any], float]:
+    """A small batch stays on one thread, whose own clock does not count the time that it was preempted."""
+    clock = time.perf_counter if lane.large else time.thread_time
+    start = clock()
+    return _isolating(lane.work, items), clock() - start
 
 
 def _isolating(work: Work[Item, Result], items: list[Item]) -> list[Result | Exception]:

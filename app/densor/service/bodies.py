@@ -19,7 +19,6 @@ from densor.schemas.errors import InputError, Location, TooLargeError
 from densor.schemas.settings import Settings
 from densor.service.media import sent_format
 from densor.service.messages import Request, unpack
-from densor.tables.reading import read_bytes
 
 Rows = list[Raw] | pl.DataFrame
 Options = TypeVar("Options", bound=ModelRequest)
@@ -44,15 +43,24 @@ def read(request: Request, body: bytes, kind: type[Options], settings: Settings)
     """The options, from the body or the query, and the records. The options' own `records` stay empty."""
     if (encoding := request.headers.get(b"content-encoding", b"identity")) != b"identity":
         body = unpack(body, encoding, settings.max_body_bytes)
-    rows: Rows
     if format := sent_format(request.headers.get(b"content-type", b"")):
-        fields: dict[str, Any] = {"records": []}
-        rows = read_bytes(body, format, settings.max_body_bytes)
-    else:
-        fields, rows = _split_json(body.removeprefix(codecs.BOM_UTF8), settings.max_records)
-    if query := request.scope["query_string"]:
-        fields = dict(parse_qsl(query.decode("latin-1"))) | fields
-    return kind.model_validate(fields), rows
+        from densor.tables.reading import read_bytes  # Its libraries take 50 MB, which JSON can do without.
+
+        return _options(kind, request, {"records": []}), read_bytes(body, format, settings.max_body_bytes)
+    return read_json(request, body, kind, settings.max_records)
+
+
+def read_json(
+    request: Request, body: bytes, kind: type[Options], max_records: int
+) -> tuple[Options, list[Raw]]:
+    fields, records = _split_json(body.removeprefix(codecs.BOM_UTF8), max_records)
+    return _options(kind, request, fields), records
+
+
+def _options(kind: type[Options], request: Request, fields: dict[str, Any]) -> Options:
+    if request.query:
+        fields = dict(parse_qsl(request.query.decode("latin-1"))) | fields
+    return kind.model_validate(fields)
 
 
 def too_many_records(limit: int) -> TooLargeError:

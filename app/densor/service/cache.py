@@ -1,13 +1,17 @@
 """Whole replies by request: in this process first, then in Redis if there is one."""
 
 import hashlib
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
 from densor.schemas.settings import Settings
+from densor.service import metrics
 from densor.service.catalog import Served
 from densor.service.messages import Reply, Request
-from densor.service.shared_cache import SharedCache
+
+if TYPE_CHECKING:
+    from densor.service.shared_cache import SharedCache
 
 LARGEST_ENTRY = 1 << 20
 ENTRY_OVERHEAD = 500
@@ -23,30 +27,33 @@ class Cache:
 
     def __init__(self, settings: Settings) -> None:
         self._local = LRUCache[bytes, Reply](settings.cache_mb << 20, _size) if settings.cache_mb else None
-        self.shared = SharedCache(settings.redis_url, settings.cache_seconds) if settings.redis_url else None
+        self.shared: SharedCache | None = None
+        if settings.redis_url:
+            from densor.service import shared_cache  # Its libraries take 15 MB.
 
-    def key(self, request: Request, body: bytes, served: Served) -> bytes | None:
-        """None if this request does without the cache."""
-        headers, scope = request.headers, request.scope
-        is_off = self._local is None and self.shared is None
-        if is_off or len(body) > LARGEST_ENTRY or b"no-store" in headers.get(b"cache-control", b"").lower():
-            return None
-        formats = (
-            headers.get(b"content-type", b""),
-            headers.get(b"content-encoding", b""),
-            headers.get(b"accept", b""),
-        )
+            self.shared = shared_cache.SharedCache(settings.redis_url, settings.cache_seconds)
+
+    def key(self, request: Request, body: bytes, served: Served) -> bytes:
+        """Empty if this request does without the cache."""
+        header, is_off = request.headers.get, self._local is None and self.shared is None
+        if is_off or len(body) > LARGEST_ENTRY or b"no-store" in header(b"cache-control", b"").lower():
+            return b""
+        formats = header(b"content-type", b""), header(b"content-encoding", b""), header(b"accept", b"")
         # Only the body, which comes last, can hold a line break.
-        parts = (served.fingerprint, scope["raw_path"], scope["query_string"], *formats, body)
+        parts = (served.fingerprint, request.path.encode(), request.query, *formats, body)
         return hashlib.sha256(b"\n".join(parts)).digest()
 
-    async def get(self, key: bytes) -> Reply | None:
-        if self._local is not None and key in self._local:
-            return self._local[key]
-        if self.shared is None or (reply := await self.shared.get(key)) is None:
-            return None
-        self._keep(key, reply)
-        return reply
+    async def get(self, keys: list[bytes]) -> dict[bytes, Reply]:
+        """The replies that were found, by key."""
+        local = self._local or {}
+        found = {key: local[key] for key in keys if key in local}
+        if self.shared and (others := [key for key in keys if key not in found]):
+            for key, reply in (await self.shared.get(others)).items():
+                self._keep(key, reply)
+                found[key] = reply
+        metrics.CACHE_HITS.inc(hits := sum(key in found for key in keys))
+        metrics.CACHE_MISSES.inc(len(keys) - hits)
+        return found
 
     def put(self, key: bytes, reply: Reply) -> None:
         if _size(reply) <= LARGEST_ENTRY:

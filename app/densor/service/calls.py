@@ -23,8 +23,7 @@ from densor.service.catalog import Served
 from densor.service.media import MEDIA_TYPES
 from densor.service.messages import JSON_HEADERS, Headers, Reply
 from densor.service.works import Conditioning, Piece, Sampling, Scoring, Share, encode
-from densor.tables.reading import Format
-from densor.tables.writing import to_bytes
+from densor.tables.files.formats import Format
 
 
 class Asked(NamedTuple):
@@ -40,12 +39,10 @@ class Asked(NamedTuple):
 async def log_prob(options: LogProbRequest, asked: Asked) -> Reply:
     work = Scoring(asked.served, options.alpha, options.explain, as_frame=asked.format is not None)
     shares = await _in_slices(asked.batcher, work, await _piece(asked))
+    scored = b"".join([share.scored for share in shares])
     if asked.format:
-        reply = await _table_reply(asked.served, shares, asked.format)
-    else:
-        reply = _json_reply(asked.served, results=[share.rows for share in shares])
-    reply.scored = b"".join([share.scored for share in shares])
-    return reply
+        return await _table_reply(asked.served, shares, asked.format, scored=scored)
+    return json_reply(asked.served, scored, results=[share.rows for share in shares])
 
 
 async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
@@ -63,13 +60,13 @@ async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
         score | {"row": place, "record": record}
         for score, place, record in zip(explained, places, records, strict=True)
     ]
-    return _json_reply(served, rows=len(rows), anomalies=scores["anomaly"].sum(), results=results)
+    return json_reply(served, rows=len(rows), anomalies=scores["anomaly"].sum(), results=results)
 
 
 async def conditional(options: ConditionalRequest, asked: Asked) -> Reply:
     work = Conditioning(asked.served, options.model_dump_json(include=set(Question.model_fields)))
     shares = await _in_slices(asked.batcher, work, await _piece(asked))
-    return _json_reply(asked.served, **_quality(shares, min), results=[share.rows for share in shares])
+    return json_reply(asked.served, b"", **_quality(shares, min), results=[share.rows for share in shares])
 
 
 async def sample(options: SampleRequest, asked: Asked) -> Reply:
@@ -82,7 +79,7 @@ async def sample(options: SampleRequest, asked: Asked) -> Reply:
     facts = {"seed": seed, **_quality(shares, sum)}
     if asked.format:
         return await _table_reply(asked.served, shares, asked.format, _as_headers(facts))
-    return _json_reply(asked.served, **facts, records=[share.rows for share in shares])
+    return json_reply(asked.served, b"", **facts, records=[share.rows for share in shares])
 
 
 class Call(NamedTuple):
@@ -135,10 +132,17 @@ def _as_headers(facts: dict[str, object]) -> Headers:
     return tuple((f"x-{name.replace('_', '-')}".encode(), encode(value)) for name, value in facts.items())
 
 
-def _json_reply(served: Served, **fields: object) -> Reply:
-    return Reply(encode(served.signature | fields), JSON_HEADERS)
+def json_reply(served: Served, scored: bytes = b"", **fields: object) -> Reply:
+    return Reply(encode(served.signature | fields), JSON_HEADERS, 200, scored)
 
 
-async def _table_reply(served: Served, shares: list[Share], format: Format, headers: Headers = ()) -> Reply:
-    body = await asyncio.to_thread(lambda: to_bytes(pl.concat(share.rows for share in shares), format))
-    return Reply(body, ((b"content-type", MEDIA_TYPES[format]), *served.headers, *headers))
+async def _table_reply(
+    served: Served, shares: list[Share], format: Format, headers: Headers = (), scored: bytes = b""
+) -> Reply:
+    def write() -> bytes:
+        from densor.tables.writing import to_bytes
+
+        return to_bytes(pl.concat(share.rows for share in shares), format)
+
+    headers = ((b"content-type", MEDIA_TYPES[format]), *served.headers, *headers)
+    return Reply(await asyncio.to_thread(write), headers, 200, scored)

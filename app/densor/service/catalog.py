@@ -65,12 +65,21 @@ class Catalog:
     def in_use(self) -> set[Served]:
         return set(self._routes.values())
 
+    def at_hand(self, reference: str | None) -> Served | None:
+        """The version that a reference means, if that is known and loaded."""
+        if served := self._routes.get(self.default or "" if reference is None else reference):
+            served.used = time.monotonic()
+        return served
+
     async def get(self, reference: str | None) -> Served:
         if reference is None and (reference := self.default) is None:
             raise self._no_default()
-        served = self._routes.get(reference) or await asyncio.shield(self._resolution(reference))
-        served.used = time.monotonic()
-        return served
+        return self.at_hand(reference) or await asyncio.shield(self._resolution(reference))
+
+    async def load_first(self) -> None:
+        """Loads the default model if one is set, and else the live versions. The rest follow in time."""
+        first = [self._resolution(self.default)] if self.default else await self.refresh()
+        await asyncio.gather(*first, return_exceptions=True)
 
     async def refresh(self) -> list[asyncio.Task[Served]]:
         """Looks at every reference in use again, and at further live versions while there is room."""

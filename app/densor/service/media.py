@@ -13,7 +13,11 @@ _WRITTEN: dict[bytes, Format | None] = {
     b"application/x-parquet": "parquet",
     **{media_type: format for format, media_type in MEDIA_TYPES.items()},
 }
-_READ = _WRITTEN | {b"text/tab-separated-values": "tsv", b"application/x-ndjson": "jsonl"}
+_READ: dict[bytes, Format | None] = {
+    **_WRITTEN,
+    b"text/tab-separated-values": "tsv",
+    b"application/x-ndjson": "jsonl",
+}
 _QUALITY = re.compile(rb";\s*q=([01](?:\.\d*)?)")
 
 

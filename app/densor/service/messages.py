@@ -5,11 +5,10 @@ import io
 import itertools
 import re
 import secrets
-import time
 import zlib
 
 import msgspec
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope, Send
 
 from densor.schemas.api import JSON
 from densor.schemas.errors import InputError, TooLargeError
@@ -28,17 +27,18 @@ class CallerLeftError(Exception):
 
 
 class Request:
-    __slots__ = ("body", "charge", "headers", "id", "receive", "scope", "started")
+    """All but the body."""
 
-    def __init__(self, scope: Scope, receive: Receive) -> None:
-        self.started = time.perf_counter()
-        self.scope, self.receive = scope, receive
+    def __init__(self, scope: Scope) -> None:
+        self.path: str = scope["path"]
+        self.query: bytes = scope["query_string"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        theirs = self.headers.get(b"x-request-id")
-        self.id = theirs if theirs and _SAFE_ID.fullmatch(theirs) else _ID_FORMAT % next(_serial)
-        self.body: bytes | None = None
-        self.charge = 0
-        """The rows that it takes up in the queue."""
+
+
+def request_id(request: Request) -> bytes:
+    """The caller's, if it is safe to repeat in a header and a log, or else a new one."""
+    theirs = request.headers.get(b"x-request-id")
+    return theirs if theirs and _SAFE_ID.fullmatch(theirs) else _ID_FORMAT % next(_serial)
 
 
 class Reply(msgspec.Struct, array_like=True, gc=False):

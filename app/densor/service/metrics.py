@@ -16,6 +16,7 @@ REQUEST_SECONDS = Histogram(
 )
 CACHE_LOOKUPS = Counter("densor_cache_lookups", "Requests looked up in the cache", ["result"])
 CACHE_HITS, CACHE_MISSES = CACHE_LOOKUPS.labels("hit"), CACHE_LOOKUPS.labels("miss")
+EXPRESS_REQUESTS = Counter("densor_express_requests", "Requests that the express lane answered")
 BATCH_ROWS = Histogram("densor_batch_rows", "Rows in a batch", buckets=[4**power for power in range(9)])
 QUEUE_ROWS = Gauge("densor_queue_rows", "Rows of the requests under way", multiprocess_mode="livesum")
 RECORDS = Counter("densor_records", "Records scored", ["model"])

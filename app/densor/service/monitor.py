@@ -59,7 +59,8 @@ class Monitor:
         counts = np.zeros(drift.size, np.int64)
         for path in self._current_files():
             if path.stem.startswith(_label(served)):
-                counts += _read(path, drift.size)
+                with suppress(FileNotFoundError):  # Another worker found that its period had ended.
+                    counts += _counts(path.read_bytes(), drift.size)
         return drift.report(counts)
 
     def gauges(self, versions: Iterable[Served]) -> list[GaugeMetricFamily]:
@@ -92,21 +93,21 @@ class Monitor:
         scored = np.frombuffer(b"".join(pieces)).reshape(-1, len(model.table.names) + 1)
         cells, p_value = np.ascontiguousarray(scored[:, :-1].T), scored[:, -1]
         metrics.RECORDS.labels(name).inc(len(p_value))
-        metrics.ANOMALIES.labels(name).inc(np.count_nonzero(p_value <= ALPHA))
+        metrics.ANOMALIES.labels(name).inc(int((p_value <= ALPHA).sum()))
         path = self._folder / f"{_label(served)}{self._period()}@{os.getpid()}.counts"
         if not path.exists():
             self._current_files()
         counts = model.detector.drift.count(cells, p_value)
-        draft = path.with_suffix(".draft")
-        draft.write_bytes((counts + _read(path, len(counts))).tobytes())
-        draft.replace(path)
+        with path.open("r+b" if path.exists() else "w+b") as file:  # In place: a rename costs far more.
+            total = counts + _counts(file.read(), len(counts))
+            file.seek(0)
+            file.write(total.tobytes())
 
 
 def _label(served: Served) -> str:
     return f"{served.stored}@{served.stored.digest[:16]}@"
 
 
-def _read(path: Path, size: int) -> Counts:
-    with suppress(FileNotFoundError):
-        return np.frombuffer(path.read_bytes(), np.int64)
-    return np.zeros(size, np.int64)
+def _counts(data: bytes, size: int) -> Counts:
+    """A file that was only just created counts as zeros."""
+    return np.frombuffer(data, np.int64) if len(data) == 8 * size else np.zeros(size, np.int64)

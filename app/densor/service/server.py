@@ -1,5 +1,6 @@
 """Starts the workers on one port. This module imports no model code, so a parent of workers stays small."""
 
+import errno
 import ipaddress
 import logging
 import os
@@ -27,27 +28,62 @@ log = logging.getLogger(__name__)
 MOST_WORKERS = 8
 
 
+class Port:
+    """A socket that is bound from the start, but refuses connections until a worker has a model loaded.
+
+    Until then another program can still take the port. The outcome reaches the parent in a file.
+    """
+
+    def __init__(self, listener: socket.socket, folder: Path) -> None:
+        self.listener = listener
+        self._opened, self._lost = folder / "opened", folder / "lost"
+
+    def open(self) -> None:
+        try:
+            self.listener.listen()
+        except OSError:
+            self._lost.touch()
+            raise
+        self._opened.touch()
+
+    def wait_until_open(self) -> None:
+        while not self._opened.exists():
+            time.sleep(0.02)
+
+    def was_lost(self) -> bool:
+        return self._lost.exists()
+
+
 def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests under way."""
     _check_device(settings)
     with _bound(settings) as listener, tempfile.TemporaryDirectory(prefix="densor-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # prometheus_client reads it on import.
-        config = _config(settings, Path(folder))
-        threading.Thread(target=_announce, args=(listener, config.workers, on_ready), daemon=True).start()
-        if config.workers > 1:
-            Multiprocess(config, [listener]).run()
-        else:
-            # uvicorn raises the signal again once it has drained, which would skip the clean-up.
-            for stop in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(stop, signal.SIG_IGN)
-            uvicorn.Server(config).run([listener])
+        port = Port(listener, Path(folder))
+        config = _config(settings, partial(_application, settings, Path(folder), port.open))
+        threading.Thread(target=_announce, args=(port, config.workers, on_ready), daemon=True).start()
+        try:
+            _run(config, listener)
+        finally:
+            if port.was_lost():
+                raise _cannot_listen(settings, os.strerror(errno.EADDRINUSE))
 
 
-def _config(settings: Settings, folder: Path) -> uvicorn.Config:
+def _run(config: uvicorn.Config, listener: socket.socket) -> None:
+    if config.workers > 1:
+        return Multiprocess(config, [listener]).run()
+    # uvicorn raises the signal again once it has drained, which would skip the clean-up.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    return uvicorn.Server(config).run([listener])
+
+
+def _config(settings: Settings, application: Callable[[], ASGIApp]) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(_application, settings, folder),
+        application,
         factory=True,
         workers=settings.workers or (1 if settings.device == "cuda" else min(cpu_count(), MOST_WORKERS)),
+        http="densor.service.connection:Connection",
         lifespan="on",
         ws="none",
         proxy_headers=False,
@@ -60,10 +96,10 @@ def _config(settings: Settings, folder: Path) -> uvicorn.Config:
     )
 
 
-def _application(settings: Settings, folder: Path) -> ASGIApp:
+def _application(settings: Settings, folder: Path, on_loaded: Callable[[], None]) -> ASGIApp:
     from densor.service.app import create_app
 
-    return create_app(settings, folder)
+    return create_app(settings, folder, on_loaded)
 
 
 def _check_device(settings: Settings) -> None:
@@ -75,7 +111,6 @@ def _check_device(settings: Settings) -> None:
 
 @contextmanager
 def _bound(settings: Settings) -> Iterator[socket.socket]:
-    """It does not listen yet: connections are refused until a worker has its models loaded."""
     with ExitStack() as stack:
         try:
             found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
@@ -85,8 +120,7 @@ def _bound(settings: Settings) -> Iterator[socket.socket]:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
         except OSError as error:
-            place = f"{settings.host} port {settings.port}"
-            raise DensorError(f"cannot listen on {place}: {error.strerror}") from error
+            raise _cannot_listen(settings, error.strerror) from error
         yield listener
 
 
@@ -98,15 +132,13 @@ def _check_exposure(settings: Settings, address: str) -> None:
         )
 
 
-def _announce(listener: socket.socket, workers: int, on_ready: Callable[[], None] | None) -> None:
-    address = listener.getsockname()
-    while not _is_listening(listener.family, address):
-        time.sleep(0.02)
-    log.info("listening", extra={"host": address[0], "port": address[1], "workers": workers})
+def _cannot_listen(settings: Settings, cause: str | None) -> DensorError:
+    return DensorError(f"cannot listen on {settings.host} port {settings.port}: {cause}")
+
+
+def _announce(port: Port, workers: int, on_ready: Callable[[], None] | None) -> None:
+    host, number = port.listener.getsockname()[:2]
+    port.wait_until_open()
+    log.info("listening", extra={"host": host, "port": number, "workers": workers})
     if on_ready:
         on_ready()
-
-
-def _is_listening(family: socket.AddressFamily, address: tuple[str, int]) -> bool:
-    with socket.socket(family) as probe:
-        return probe.connect_ex(address) == 0

@@ -33,7 +33,8 @@ NONCE_BYTES = 12
 # One command sets any number of entries with an expiry; MSETEX needs Redis 8.4.
 SET_ALL = "for i, name in ipairs(KEYS) do redis.call('SET', name, ARGV[i + 1], 'EX', ARGV[1]) end"
 
-Reads = list[tuple[bytes, asyncio.Future[Reply | None]]]
+Found = asyncio.Future[dict[bytes, Reply]]
+Reads = list[tuple[list[bytes], Found]]
 
 _pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Reply).decode
 
@@ -51,15 +52,15 @@ class SharedCache:
         self._responsive = False
         self._reachable: bool | None = None
 
-    def get(self, key: bytes) -> asyncio.Future[Reply | None]:
-        found: asyncio.Future[Reply | None] = self._loop.create_future()
+    def get(self, keys: list[bytes]) -> Found:
+        found: Found = self._loop.create_future()
         if not self._responsive:
-            found.set_result(None)
+            found.set_result({})
             return found
         if not self._reads:
             self._loop.call_later(PATIENCE_SECONDS, self._give_up, self._reads)
             self._wanted.set()
-        self._reads.append((key, found))
+        self._reads.append((keys, found))
         return found
 
     def put(self, key: bytes, reply: Reply) -> None:
@@ -74,14 +75,19 @@ class SharedCache:
         self._reads, self._writes, self._unwritten_bytes = [], {}, 0
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                entries = await self._round_trip([_name(key) for key, _ in reads], writes)
+                entries = iter(
+                    await self._round_trip([_name(key) for keys, _ in reads for key in keys], writes)
+                )
         except (RedisError, OSError) as error:
             self._report(error)
             return
         self._report(None)
-        for (key, found), entry in zip(reads, entries, strict=True):
+        for keys, found in reads:
+            replies = {
+                key: reply for key in keys if (entry := next(entries)) and (reply := _unseal(key, entry))
+            }
             if not found.done():
-                found.set_result(None if entry is None else _unseal(key, entry))
+                found.set_result(replies)
 
     async def run(self) -> None:
         try:
@@ -98,13 +104,15 @@ class SharedCache:
             commands.eval(SET_ALL, len(writes), *writes, self._seconds, *writes.values())
         if names:
             commands.mget(names)
-        results = await (commands if len(commands) else commands.ping()).execute()
+        if not len(commands):
+            commands.ping()
+        results = await commands.execute()
         return results[-1] if names else []
 
     def _give_up(self, reads: Reads) -> None:
         for _, found in reads:
             if not found.done():
-                found.set_result(None)
+                found.set_result({})
                 self._responsive = False
 
     def _report(self, error: Exception | None) -> None:

@@ -6,16 +6,19 @@ import logging
 import multiprocessing
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from densor.schemas.settings import Settings
 from densor.service import metrics
+from densor.service.access import Access
 from densor.service.admission import Admission
 from densor.service.batcher import Batcher
 from densor.service.cache import Cache
-from densor.service.catalog import Catalog
+from densor.service.catalog import Catalog, Served
+from densor.service.messages import Reply
 from densor.service.monitor import FLUSH_SECONDS, Monitor
 
 log = logging.getLogger(__name__)
@@ -26,11 +29,27 @@ class Worker:
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings, self.folder = settings, folder
+        self.access = Access(settings)
         self.admission = Admission(settings)
         self.batcher = Batcher()
         self.cache = Cache(settings)
         self.catalog = Catalog(settings)
         self.monitor = Monitor(folder, settings.drift_seconds)
+
+    def remember(self, served: Served, key: bytes, reply: Reply, is_hit: bool) -> None:
+        """Called once a reply is on its way."""
+        if reply.scored:
+            self.monitor.add(served, reply.scored)
+        if key and not is_hit:
+            self.cache.put(key, reply)
+
+    def record(self, request_id: bytes, route: str, status: int, started: float) -> None:
+        """The route stands for the path, which like the query may hold a user's text."""
+        seconds = time.perf_counter() - started
+        metrics.request_seconds(route, status).observe(seconds)
+        if self.settings.access_log:
+            facts = {"request_id": request_id.decode(), "route": route, "status": status}
+            log.info("request", extra=facts | {"seconds": round(seconds, 6)})
 
     def why_not_ready(self) -> str | None:
         if not self.catalog.is_ready:
@@ -41,9 +60,9 @@ class Worker:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Loads the live versions first. A worker takes no connection before that."""
+        """A worker takes no connection until the block begins."""
         _stop_with_parent()
-        await asyncio.gather(*await self.catalog.refresh(), return_exceptions=True)
+        await self.catalog.load_first()
         chores = [
             _every(self.settings.poll_seconds, self.catalog.refresh),
             _every(FLUSH_SECONDS, self._count),

@@ -127,7 +127,7 @@ def _score_rows(scores: Scores, names: Sequence[str], alpha: float) -> list[_Sco
     for row, marked in _marked(scores.missing, names):
         rows[row].missing = marked
     if scores.effective_sample_size is not None:
-        for row in np.flatnonzero(~scores.exact):
+        for row in np.flatnonzero(~scores.exact).tolist():
             rows[row].exact, rows[row].effective_sample_size = False, scores.effective_sample_size[row].item()
     if scores.reasons is not None:
         for score, reasons in zip(rows, scores.reasons, strict=True):
