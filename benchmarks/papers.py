@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import DATA, ROOT, show
+from benchmarks.peers import flow
 from densor.engine.runner import Runner, pick_device
 from densor.engine.threads import set_threads
 from densor.queries.likelihood import Likelihood
@@ -43,6 +44,8 @@ PUBLISHED = {
 }
 FOLDED = ("red_wine", "parkinsons")
 FOLDS = 10
+VALIDATION_PATCHES = 500
+"""In a short run, checking more would take much of the time."""
 
 
 class Split(NamedTuple):
@@ -61,6 +64,8 @@ def splits(name: str, as_images: bool) -> Iterator[Split]:
     if name == "bsds300":
         rng = np.random.default_rng(0)
         parts = [_centred(part, rng, as_images) for part in parts]
+    if is_patches:
+        parts[1] = parts[1][:VALIDATION_PATCHES]
     if name == "pixels":
         parts = [part.reshape(-1, 8, 8) for part in parts]
     yield Split(*parts[:2], {"test": parts[2]})
@@ -117,25 +122,14 @@ def _run_recipe(name: str, options: TrainOptions) -> dict:
 
 
 def _run_zuko(seconds: float) -> dict:
-    """A spline flow of 5 transforms, [256, 256] wide, on a schedule that ends after `seconds` of CPU time."""
-    import zuko
-
+    """Each learning rate gets the whole time, and the validation rows choose between them."""
     [split] = splits("bsds300", as_images=False)
     mean, deviation = split.train.mean(0), split.train.std(0)
-    rows, test = (torch.tensor((x - mean) / deviation) for x in (split.train, split.tests["test"]))
-    torch.manual_seed(0)
-    flow = zuko.flows.NSF(rows.shape[1], transforms=5, hidden_features=[256, 256])
-    optimizer = torch.optim.Adam(flow.parameters(), fused=True)
-    start = time.process_time()
-    while (fraction := (time.process_time() - start) / seconds) < 1:
-        optimizer.param_groups[0]["lr"] = 2e-3 * min(50 * fraction + 0.01, 1, (1 - fraction) / 0.7)
-        optimizer.zero_grad()
-        (-flow().log_prob(rows[torch.randint(len(rows), (128,))]).mean()).backward()
-        torch.nn.utils.clip_grad_norm_(flow.parameters(), 1.0)
-        optimizer.step()
-    with torch.no_grad():
-        standard = torch.cat([flow().log_prob(block) for block in test.split(256)]).mean().item()
-    return {"test": standard - float(np.log(deviation).sum()), "family": "zuko NSF", "seconds": seconds}
+    rows, valid, test = ((x - mean) / deviation for x in (split.train, split.valid, split.tests["test"]))
+    flows = [flow.train(rows, valid, seconds, rate, clock=time.process_time) for rate in flow.RATES]
+    best = max(flows, key=lambda trained: flow.log_prob(trained, valid).mean())
+    score = flow.log_prob(best, test, block=256).mean(dtype=float) - np.log(deviation).sum(dtype=float)
+    return {"test": score, "family": "zuko NSF", "seconds": seconds}
 
 
 def _recipe(name: str, label: str):

@@ -24,7 +24,7 @@ def test_a_textbook_nade_keeps_its_probabilities_as_a_version(blueprint, tmp_pat
 
     state = {name: torch.zeros_like(tensor) for name, tensor in blueprint.density().state_dict().items()}
     state["network.embed"][:, 1::2], state["network.hidden_bias"][:, 0] = w, c
-    state["network.read_out"][1::2], state["network.output_bias"][1::2, 0] = v, b
+    state["network.read_out"][1::2], state["network.output_bias"][1::2, 0] = v, b + v.sum(1) / 2
     densor.save(blueprint.model(state, valid=ROWS[200:]), "mine", registry=tmp_path)
 
     np.testing.assert_allclose(densor.load("mine", registry=tmp_path).log_prob(ROWS), expected, atol=1e-4)

@@ -56,7 +56,9 @@ def test_running_sums_give_the_papers_formula(family):
     found = network(x, None)
     for variable, (start, stop) in enumerate(itertools.pairwise(network.input_edges)):
         total = network.hidden_bias + network.embed[:, :start] @ x[:start]
-        hidden = total.sigmoid() if family == "nade" else (network.log_scale[variable].exp() * total).relu()
+        hidden = (
+            total.sigmoid() - 0.5 if family == "nade" else (network.log_scale[variable].exp() * total).relu()
+        )
         expected = network.output_bias[start:stop] + network.read_out[start:stop] @ hidden
         np.testing.assert_allclose(found[start:stop], expected, atol=1e-12)
 

@@ -138,7 +138,7 @@ class EnsembleSampler(Sampler):
         self.uniforms += 1
         self.length *= density.members
 
-    def forward(self, uniforms: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+    def forward(self, uniforms: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         place = uniforms[-1:] * len(self.members)
         kept = self.members[0](uniforms, *conditions)
         for member, sampler in list(enumerate(self.members))[1:]:

@@ -47,8 +47,8 @@ class ImageTable(Table):
     def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
         """A record may also name single pixels, as a condition does."""
         named = [{name: value for name, value in record.items() if name != IMAGE} for record in records]
-        for row, record in enumerate(named):
-            for name in record.keys() - self._places.keys():
+        for row, pixels in enumerate(named):
+            for name in pixels.keys() - self._places.keys():
                 raise unknown_column(name, [IMAGE, *self.names], ("records", row, name))
         cells = super().parse_records(named)
         for row, record in enumerate(records):
@@ -80,9 +80,8 @@ class ImageTable(Table):
         stack = array[None] if array.shape == self.shape else array
         if stack.shape[1:] not in (self.shape, (*self.shape, 1)) and (*stack.shape[1:], 1) != self.shape:
             raise InputError(f"expected images of shape {self.shape}, got an array of shape {array.shape}")
-        return np.fmin(
-            _finite(stack).reshape(len(stack), len(self.columns)).T, OMITTED, dtype=float, order="C"
-        )
+        values = _finite(stack).reshape(len(stack), len(self.columns))
+        return np.ascontiguousarray(np.fmin(values.T, OMITTED, dtype=float))
 
     def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
         pixels = self.columns[0].to_series(cells.T.ravel()).alias(IMAGE)

@@ -17,9 +17,7 @@ from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
 from densor.training.finish import calibrated
-from densor.training.fit import Job
-from densor.training.fit import _hold_out as hold_out
-from densor.training.fit import _usable_rows as usable_rows
+from densor.training.fit import Job, hold_out, usable_rows
 from densor.training.sizing import size
 
 

@@ -110,7 +110,7 @@ class Monotone(NumberHead):
 
     def _unpack(self, outputs: Tensor, side: Tensor | None = None) -> Weights:
         """Where `side` is -1 the network is mirrored: its CDF at -offsets is 1 - F."""
-        location, log_rate, means, log_rates, logits, *rest = outputs.split(self.parts)
+        location, log_rate, means, log_rates, logits, *rest = torch.split(outputs, self.parts)
         layers = []
         for depth, log_matrix in enumerate(self.log_matrices):
             places, log_gain, next_logits = rest[3 * depth : 3 * depth + 3]
@@ -154,7 +154,7 @@ class Monotone(NumberHead):
         outputs, uniform = outputs[:, None], uniforms[:1]
         weights = self._unpack(outputs, self.sides)
         tails = weights.cdf(weights.offsets(torch.cat([low, high, low, high])) * self.sides)
-        below_low, below_high, above_low, above_high = tails.split(1)
+        below_low, below_high, above_low, above_high = tails.chunk(4)
         mass = torch.where(below_high < above_low, below_high - below_low, above_low - above_high).relu()
         below, above = below_low + uniform * mass, above_high + (1 - uniform) * mass
         side = 2 * (below < above).to(mass.dtype) - 1

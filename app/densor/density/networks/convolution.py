@@ -53,7 +53,9 @@ class Causal(nn.Module):
         taps = [tap for tap, place in enumerate(places) if place in canvas]
         if not taps:
             return self.bias[None]
-        inputs = torch.cat(torch.broadcast_tensors(*(canvas[places[tap]] for tap in taps)), 1)
+        # What is known before the first draw has one row, which stands for all.
+        seen = [canvas[places[tap]] for tap in taps]
+        inputs = torch.cat([pixel.expand_as(seen[-1]) for pixel in seen], 1)
         weight = self.weight.reshape(len(self.bias), len(places), -1)[:, taps].flatten(1)
         return functional.linear(inputs, weight, self.bias)
 

@@ -60,7 +60,7 @@ class Places(nn.Module):
 
     def forward(self, values: Tensor) -> Sequence[Tensor]:
         """(edges[-1], n) as an (orders, size, n) tensor for each position."""
-        return torch.cat([values, values[:1] * 0])[self.index].split(self.sizes, dim=1)
+        return torch.split(torch.cat([values, values[:1] * 0])[self.index], self.sizes, dim=1)
 
 
 class Orderless(Network):
@@ -84,7 +84,7 @@ class Orderless(Network):
         self.inputs, self.outputs = Places(orders, self.input_edges), Places(orders, self.output_edges)
         self.embed = _weight(sizes.width, self.input_edges[-1], gain=0.3)
         self.hidden_bias = nn.Parameter(torch.zeros(sizes.width, 1))
-        steps = [Block(sizes.width, dropout) for _ in range(sizes.depth - 1)]
+        steps: list[nn.Module] = [Block(sizes.width, dropout) for _ in range(sizes.depth - 1)]
         self.hidden = nn.Sequential(*(steps or [nn.ReLU()]), nn.Dropout(dropout))
         self.read_out = _weight(self.output_edges[-1], sizes.width, gain=0.0)
         self.skip = _weight(self.output_edges[-1], self.input_edges[-1], gain=0.0) if sizes.skip else None
@@ -93,12 +93,17 @@ class Orderless(Network):
         """The first layer's sum, and the part of the outputs that bypasses the hidden layers."""
         if given is None:
             return self.hidden_bias, self.output_bias
-        direct = self.output_bias if self.skip is None else torch.addmm(self.output_bias, self.skip, given)
-        return torch.addmm(self.hidden_bias, self.embed, given), direct
+        total = torch.addmm(self.hidden_bias, self.embed, given)
+        if self.skip is None:
+            return total, self.output_bias
+        # A tight linear relation between columns needs more digits than training's low precision has.
+        with torch.autocast(given.device.type, enabled=False):
+            return total, torch.addmm(self.output_bias, self.skip, given)
 
     def predict(self, given: Tensor) -> Tensor:
         total, direct = self._begin(given)
-        return torch.addmm(direct, self.read_out, self.hidden(total))
+        outputs: Tensor = direct + self.read_out @ self.hidden(total)
+        return outputs
 
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
         return self.in_every_order(targets, given)[:, 0]
@@ -114,7 +119,7 @@ class Orderless(Network):
         outputs = torch.cat(parts, dim=1).flatten(0, 1)[self.outputs.back] + direct[:, None]
         if self.skip is None:
             return outputs
-        is_earlier = self.inputs.position.T < self.outputs.position[:, :, None]
+        is_earlier = self.outputs.position[:, :, None] > self.inputs.position.T
         return outputs + (self.skip[:, None] * is_earlier) @ targets
 
     def unroll(self, given: Tensor | None, member: int = 0) -> Unrolling:
