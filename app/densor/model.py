@@ -1,6 +1,7 @@
 """A trained model: columns, density and calibration behind the public methods."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from densor.engine.runner import Runner, pick_device
 from densor.queries import conditional, sample
 from densor.queries.constraints import Constraints, from_conditions
 from densor.queries.likelihood import Likelihood
+from densor.queries.proposal import Mask
 from densor.queries.risk import Detector
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
@@ -31,6 +33,8 @@ SLICE_CELLS = 1 << 18
 
 Document = dict[str, Any]
 Tensors = dict[str, Tensor]
+Sent = Callable[[int, str], Any]
+"""Gives the value that the caller sent, by row and column name."""
 
 
 class Model:
@@ -61,10 +65,13 @@ class Model:
         options = checked(ScoreOptions, alpha=alpha, explain=explain)
         cells = self.parse(data)
         self.check_scorable(cells)
-        parts = (
-            self.score_cells(part, explain).frame(self.table.names, options.alpha) for part in _slices(cells)
-        )
-        return frame_like(pl.concat(parts), data)
+        frames, first = [], 0
+        sent = _lookup(data) if explain else None
+        for part in _slices(cells):
+            scores = self.score_cells(part, explain, sent and partial(sent, first))
+            frames.append(scores.frame(self.table.names, options.alpha))
+            first += part.shape[1]
+        return frame_like(pl.concat(frames), data)
 
     def conditional(
         self,
@@ -124,11 +131,14 @@ class Model:
             )
         self.likelihood.check_order(cells)
 
-    def score_cells(self, cells: Cells, explain: bool = False) -> Scores:
+    def score_cells(self, cells: Cells, explain: bool = False, sent: Sent | None = None) -> Scores:
+        """A new label has no cell of its own, so reasons show it only if `sent` can look it up."""
         encoded = self.table.encode(cells)
         terms, sizes = self.likelihood.marginal(encoded)
         p_value, risk = self.detector.assess(cells, encoded, terms)
         reasons = self.detector.reasons(cells) if explain else None
+        if reasons and sent:
+            self._show_unseen(reasons, encoded.unseen, sent)
         log_prob = terms.sum(0) + encoded.offset.sum(0)
         return Scores(log_prob, p_value, risk, encoded.unseen, cells == OMITTED, sizes, reasons)
 
@@ -172,9 +182,24 @@ class Model:
             likelihood, Detector.restore(likelihood, document["detector"], _group(tensors, "detector")), card
         )
 
+    def _show_unseen(self, reasons: list[list[dict[str, Any]]], unseen: Mask, sent: Sent) -> None:
+        for row in np.flatnonzero(unseen.any(0)).tolist():
+            for reason in reasons[row]:
+                column = self.table.index(reason["column"])
+                if unseen[column, row] and self.table.columns[column].sort == "labels":
+                    reason["value"] = sent(row, reason["column"])
+
     def _constraints(self, conditions: Conditions) -> Constraints:
         is_plain = conditions.restrict and not conditions.given and not conditions.rules
         return self._unconditional if is_plain else from_conditions(self.likelihood, conditions)
+
+
+def _lookup(data: Any) -> Callable[[int, int, str], Any]:
+    """Finds a value by a slice's first row, the row within it, and the column."""
+    if (records := as_records(data)) is not None:
+        return lambda first, row, name: records[first + row][name]
+    frame = to_polars(data)
+    return lambda first, row, name: frame[first + row, name] if name in frame else None
 
 
 def _slices(cells: Cells) -> list[Cells]:
