@@ -21,7 +21,7 @@ class Site:
     def __init__(self, stack, registry):
         self.stack, self.registry, self.port = stack, registry, free_port()
         self.redis = stack.enter_context(redis.Redis("127.0.0.1", self.port))
-        url = f"redis://:@127.0.0.1:{self.port}"
+        url = f"redis://127.0.0.1:{self.port}"
         self.server = stack.enter_context(running(registry.root, redis_url=url, cache_mb=0))
         self.process = None
 
@@ -37,6 +37,10 @@ class Site:
             return response.headers["x-cache"] == "hit" and response
 
         return eventually(hit)
+
+    def empty(self):
+        self.cached({"body_mass_g": next(masses)})  # Any earlier write has landed by now.
+        self.redis.flushall()
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +87,7 @@ def test_entries_expire_and_show_nothing_of_a_record(site):
 
 
 def test_a_corrupt_or_misplaced_entry_is_a_miss(site):
-    site.redis.flushall()
+    site.empty()
     site.cached({"body_mass_g": next(masses)})
     [anothers] = site.redis.mget(site.redis.keys())
     for damage in (b"", b"junk", anothers):
@@ -96,7 +100,7 @@ def test_a_corrupt_or_misplaced_entry_is_a_miss(site):
 
 
 def test_large_answers_and_unseeded_samples_are_not_stored(site):
-    site.redis.flushall()
+    site.empty()
     site.server.http.post("/sample", json={"n": 3})
     site.server.http.post("/sample", json={"n": 10_000, "seed": 1})
     site.cached({"body_mass_g": next(masses)})

@@ -9,11 +9,12 @@ import hashlib
 import logging
 import random
 
+import hiredis
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from redis import RedisError
-from redis.asyncio import Redis
+from redis.asyncio import ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -27,6 +28,7 @@ PATIENCE_SECONDS = 0.025
 
 TIMEOUT_SECONDS = 1.0
 PAUSE_SECONDS = 0.5
+RIDE_SECONDS = 0.01
 MOST_UNWRITTEN_BYTES = 16 << 20
 NONCE_BYTES = 12
 
@@ -42,7 +44,8 @@ _pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Reply
 class SharedCache:
     def __init__(self, url: str, seconds: int) -> None:
         # The exchange as a whole has a time-out, which is cheaper than one for each read and write.
-        self._redis = Redis.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0), protocol=2)
+        pool = ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
+        self._connection = pool.make_connection()
         self._seconds = seconds
         self._loop = asyncio.get_running_loop()
         self._reads: Reads = []
@@ -65,9 +68,10 @@ class SharedCache:
 
     def put(self, key: bytes, reply: Reply) -> None:
         if self._reachable and self._unwritten_bytes < MOST_UNWRITTEN_BYTES:
+            if not self._writes:
+                self._loop.call_soon(self._write_soon)
             self._writes[_name(key)] = entry = _seal(key, reply)
             self._unwritten_bytes += len(entry)
-            self._wanted.set()
 
     async def exchange(self) -> None:
         """One round trip with all that is waiting. Until one succeeds, every read is a miss at once."""
@@ -80,6 +84,7 @@ class SharedCache:
                 )
         except (RedisError, OSError) as error:
             self._report(error)
+            await self._connection.disconnect(nowait=True)  # An answer may still be on its way.
             return
         self._report(None)
         for keys, found in reads:
@@ -96,18 +101,28 @@ class SharedCache:
                 self._wanted.clear()
                 await self.exchange()
         finally:
-            await self._redis.aclose()
+            await self._connection.disconnect(nowait=True)
 
     async def _round_trip(self, names: list[bytes], writes: dict[bytes, bytes]) -> list[bytes | None]:
-        commands = self._redis.pipeline(transaction=False)
-        if writes:
-            commands.eval(SET_ALL, len(writes), *writes, self._seconds, *writes.values())
-        if names:
-            commands.mget(names)
-        if not len(commands):
-            commands.ping()
-        results = await commands.execute()
-        return results[-1] if names else []
+        """The client's own pipeline packs commands in Python, which takes longer than running them."""
+        commands = (
+            [("EVAL", SET_ALL, len(writes), *writes, self._seconds, *writes.values())] if writes else []
+        )
+        commands.append(("MGET", *names) if names else ("PING",))
+        await self._connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+        answers = [await self._connection.read_response() for _ in commands]
+        return answers[-1] if names else []
+
+    def _write_soon(self) -> None:
+        """Several writes mean traffic, and so a read that they can travel with."""
+        if len(self._writes) > 1:
+            self._loop.call_later(RIDE_SECONDS, self._want, self._writes)
+        else:
+            self._want(self._writes)
+
+    def _want(self, writes: dict[bytes, bytes]) -> None:
+        if writes and writes is self._writes:
+            self._wanted.set()
 
     def _give_up(self, reads: Reads) -> None:
         for _, found in reads:
