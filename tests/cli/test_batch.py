@@ -48,6 +48,14 @@ def test_score_leaves_the_text_of_a_csv_file_as_it_was(densor, output):
     assert_frame_equal(scored.select(source.columns), source)
 
 
+@pytest.mark.parametrize("alpha", [0.1, 1e-300])
+def test_flagged_rows_get_their_own_reasons(densor, penguins, penguins_model, alpha):
+    densor("score", "penguins", PENGUINS, "-o", "out.parquet", "--explain", "--alpha", alpha)
+    scored, expected = pl.read_parquet("out.parquet"), penguins_model.score(penguins, alpha, explain=True)
+    top_reason = pl.col("reasons").list.first().struct.field("column")
+    assert_frame_equal(scored.select(top_reason), expected.select(pl.when("anomaly").then(top_reason)))
+
+
 def test_a_bad_cell_is_named_and_the_old_output_stays(refused, many):
     bad = many.cast(pl.String)
     bad[39_000, "body_mass_g"] = "heavy"

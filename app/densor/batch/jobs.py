@@ -53,7 +53,7 @@ class Scoring:
     prefix: str = ""
 
     def whole(self, model: Model) -> Batches:
-        return self._add_scores(model, read_batches(self.data, self._batch_rows(model)), 0)
+        return self._add_scores(model, read_batches(self.data, _batch_rows(model)), 0)
 
     def tasks(self) -> list[Task]:
         pieces = parquet_pieces(self.data.absolute())
@@ -64,14 +64,17 @@ class Scoring:
         return estimate_rows(self.data)
 
     def _piece(self, piece: Piece, first_row: int, model: Model) -> Batches:
-        return self._add_scores(model, read_piece(piece, self._batch_rows(model)), first_row)
+        return self._add_scores(model, read_piece(piece, _batch_rows(model)), first_row)
 
     def _add_scores(self, model: Model, batches: Iterable[pl.DataFrame], first_row: int) -> Batches:
         added = ["log_prob", "p_value", "risk", "anomaly", *(["unseen", "reasons"] if self.explain else [])]
         for batch in one_ahead(batches):
             self._check_names(batch.columns, added)
+            records = batch.drop(self.keep)
             with counting_from(first_row):
-                scores = model.score(batch.drop(self.keep), alpha=self.alpha, explain=self.explain)
+                scores = model.score(records, alpha=self.alpha)
+            if self.explain:
+                scores = scores.with_columns(_reasons(model, records, scores["anomaly"]))
             yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix))), _tally(scores)
             first_row += batch.height
 
@@ -81,10 +84,16 @@ class Scoring:
         if taken := [self.prefix + name for name in added if self.prefix + name in columns]:
             raise InputError(f"{self.data} already has a column {taken[0]!r}; pass --prefix, such as densor_")
 
-    def _batch_rows(self, model: Model) -> int:
-        """Fewer rows for a wide table and for reasons, so that a batch stays small and quick."""
-        columns = len(model.table.names)
-        return min(32_768, max(256, _BATCH_CELLS // columns // (columns if self.explain else 1)))
+
+def _batch_rows(model: Model) -> int:
+    """Fewer rows for a wide table, so that memory stays the same."""
+    return min(32_768, max(256, _BATCH_CELLS // len(model.table.names)))
+
+
+def _reasons(model: Model, records: pl.DataFrame, flagged: pl.Series) -> pl.Series:
+    """For the flagged rows only: reasons cost a pass per column, and a normal row has none worth reading."""
+    reasons = model.score(records.filter(flagged), explain=True)["reasons"]
+    return reasons.gather((flagged.cum_sum().cast(pl.Int64) - 1).set(~flagged, None))
 
 
 def _tally(scores: pl.DataFrame) -> Tally:

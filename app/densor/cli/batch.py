@@ -30,7 +30,7 @@ def score(
     data: DataArgument,
     output: OutputOption,
     alpha: Annotated[float, Option(help="A p-value up to this is an anomaly.")] = 0.01,
-    explain: Annotated[bool, Option("--explain", help="Also add the columns unseen and reasons.")] = False,
+    explain: Annotated[bool, Option("--explain", help="Add unseen, and reasons for anomalies.")] = False,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Pass on a column that the model does not know.")
     ] = None,

@@ -21,7 +21,7 @@ _SHOPS = pl.DataFrame(
 )
 
 
-def payments(first_day: date, rows: int = 20_000) -> pl.DataFrame:
+def payments(first_day: date, rows: int = 10_000) -> pl.DataFrame:
     """Four weeks of payments. A fraud is an ordinary payment with an inflated amount, or made at night."""
     rng = np.random.default_rng(first_day.toordinal())
     shops = _SHOPS[rng.choice(len(_SHOPS), rows, p=_SHOPS["share"].to_numpy())]
