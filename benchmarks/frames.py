@@ -12,6 +12,7 @@ from functools import partial
 import densor
 from benchmarks.common import interleave, ratio, show
 from benchmarks.peers import mostly
+from benchmarks.synthetic import REGISTRY, fit
 
 TARGETS = {"bulk log_prob": 4, "one row": 100, "bulk sample": 3}
 
@@ -24,7 +25,8 @@ def ask(worker: subprocess.Popen, call: str) -> None:
 
 def compare(name: str) -> list[list[str]]:
     rows, _ = mostly.split(name)
-    model, one = densor.fit(rows), rows.head(1)
+    model = densor.load(name, REGISTRY) if (REGISTRY / name).exists() else fit(name)[0]
+    one = rows.head(1)
     model.warm()
     ours = {
         "bulk log_prob": lambda: model.log_prob(rows),

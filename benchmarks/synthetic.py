@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 import densor
-from benchmarks.common import show
+from benchmarks.common import PEERS, show
 from benchmarks.peers import mostly
 from densor.tables.columns.base import PRIVACY_FLOOR
 from densor.training.evaluation.classifier import separation_auc, tree_features
@@ -27,8 +27,18 @@ TABLES = {
 }
 """Each table's column and value for a classifier to predict."""
 
+REGISTRY = PEERS / "densor-models"
 SAMPLES = 3
 COPYING_ROWS = 4000
+
+
+def fit(name: str) -> tuple[densor.Model, float]:
+    """The default model and its processor seconds. It is kept, so that the speed benchmark need not train."""
+    rows, start = mostly.split(name)[0], time.process_time()
+    model = densor.fit(rows)
+    seconds = time.process_time() - start
+    densor.save(model, name, REGISTRY, promote=True)
+    return model, seconds
 
 
 def utility(train: pl.DataFrame, test: pl.DataFrame, column: str, value: object) -> float:
@@ -55,9 +65,7 @@ def pooled(rows: pl.DataFrame, train: pl.DataFrame) -> pl.DataFrame:
 
 def fidelity(name: str) -> list[list[str]]:
     train, held_out = mostly.split(name)
-    start = time.process_time()
-    model = densor.fit(train)
-    seconds = time.process_time() - start
+    model, seconds = fit(name)
     theirs, their_seconds = mostly.synthetic(name)
     train, held_out = (pl.from_pandas(rows).select(model.table.names) for rows in (train, held_out))
     ours = [model.sample(held_out.height, seed=seed) for seed in range(SAMPLES)]
@@ -93,7 +101,8 @@ def copying(name: str) -> list[str]:
 
 def main(names: list[str]) -> None:
     header = ["table", "rows from", "AUC", "AUC, rare labels pooled", "trained on them", "training, CPU s"]
-    show("Telling synthetic rows from held-out ones", header, [row for n in names for row in fidelity(n)])
+    for name in names:
+        show("Telling synthetic rows from held-out ones", header, fidelity(name))
     header = ["table", "nearer the trained half", "equal to a trained row", "equal to another row"]
     show("Copying", header, map(copying, names))
 

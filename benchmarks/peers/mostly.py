@@ -55,4 +55,8 @@ def trained(name: str) -> Path:
 def synthetic(name: str) -> tuple[pd.DataFrame, float]:
     """As many drawn rows as held-out ones, and the processor seconds that training took."""
     folder = trained(name)
-    return pd.read_parquet(folder / "synthetic.parquet"), json.loads((folder / "seconds.json").read_text())
+    rows, types = pd.read_parquet(folder / "synthetic.parquet"), split(name)[0].dtypes
+    # It gives booleans back as text and times in nanoseconds, which must not count against it.
+    rows = rows.assign(**{column: rows[column] == "True" for column in types.index[types == "bool"]})
+    rows = rows.astype(dict.fromkeys(TIMESTAMPS.get(name, []), "datetime64[us]"))
+    return rows, json.loads((folder / "seconds.json").read_text())
