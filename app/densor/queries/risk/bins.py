@@ -16,8 +16,13 @@ BIN_WIDTH = 0.25
 NUMBER_BINS = 32
 
 
+def stretch_of(z: Tensor) -> Tensor:
+    """The outermost two have no end."""
+    return (z / BIN_WIDTH + NUMBER_BINS / 2).clamp(0, NUMBER_BINS - 1).floor()
+
+
 class Bins(nn.Module):
-    """A variable's bins are "absent", its classes and, for a number, equal stretches of z in place of class 0.
+    """A variable's bins are "absent", its classes and, for a number, equal stretches of z for its class 0.
 
     The edges follow from the layout alone, so they reveal no training value.
     """
@@ -38,8 +43,9 @@ class Bins(nn.Module):
         """Each value's bin, shaped (variables, rows)."""
         if not self.has_numbers:
             return self.first_class + state.long()
-        stretch = (centre / BIN_WIDTH + NUMBER_BINS / 2).clamp(0, NUMBER_BINS - 1).floor()
-        skipped = (self.classes + stretch.index_select(0, self.number_rows)) * self.continuous(state)
+        skipped = (self.classes + stretch_of(centre).index_select(0, self.number_rows)) * self.continuous(
+            state
+        )
         return self.first_class + state.long() + skipped.long()
 
     def continuous(self, state: Tensor) -> Tensor:

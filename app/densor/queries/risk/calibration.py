@@ -6,31 +6,43 @@ from pydantic import BaseModel
 from densor.queries.likelihood import Floats
 from densor.queries.risk.curve import Curve
 
-LOG_WEIGHTS = np.log([[1.0], [1.0], [2.0], [1.0]])
-"""Of rarity, mismatch, distance and novelty."""
+MISMATCH, EXTREMITY, NOVELTY = 0, 1, -1
 SIGNAL_KNOTS, SCORE_KNOTS = 24, 512
+ORDINARY_MISMATCH = 0.5
+"""Up to this risk, which a third of normal rows pass, mismatch is the network's noise."""
 
 
 class Calibration(BaseModel):
-    """Each signal gets a p-value, and their weighted harmonic mean is ranked among that of normal rows.
+    """Each signal gets a risk of its own. Their Euclidean norm is ranked among that of normal rows.
 
-    The harmonic mean follows the smallest p-value, so one strong signal is enough, and agreement adds to it.
+    So one strong signal is enough, and agreement between weaker ones adds up.
     """
 
     signals: list[Curve]
     score: Curve
 
     @classmethod
-    def fit(cls, signals: Floats) -> "Calibration":
+    def fit(cls, signals: Floats, extremity_weight: float) -> "Calibration":
         # Curves that followed the highest few rows would flatter those rows, and so spoil the final ranks.
         tail_rank = int(signals.shape[1] ** 0.5)
         curves = [Curve.fit(signal, SIGNAL_KNOTS, tail_rank) for signal in signals]
+        curves[MISMATCH].risks = np.maximum(curves[MISMATCH].risks - ORDINARY_MISMATCH, 0)
+        curves[EXTREMITY].risks *= extremity_weight
         return cls(signals=curves, score=Curve.fit(_score(curves, signals), SCORE_KNOTS))
 
     def risk(self, signals: Floats) -> Floats:
         return self.score.risk(_score(self.signals, signals))
 
 
+def independence(signals: Floats, variables: int) -> float:
+    """The weight that extremity deserves, from 0 to 1.
+
+    Its terms have a variance of about 1 each. If their sum varies more than that explains, the columns move
+    together, and the sum counts one fact many times.
+    """
+    return float(np.sqrt(variables / max(signals[EXTREMITY].var(), variables)))
+
+
 def _score(curves: list[Curve], signals: Floats) -> Floats:
-    risks = np.array([curve.risk(signal) for curve, signal in zip(curves, signals, strict=True)])
-    return np.asarray(np.logaddexp.reduce(risks * np.log(10) + LOG_WEIGHTS))
+    risks = [curve.risk(signal) for curve, signal in zip(curves, signals, strict=True)]
+    return np.asarray(np.hypot.reduce(risks))

@@ -32,7 +32,7 @@ class Curve(BaseModel):
 
     @classmethod
     def fit(cls, scores: Floats, most_knots: int, tail_rank: int = 1) -> "Curve":
-        """The tail starts at the `tail_rank`-th highest score. Below it scores are thinned, least at the top."""
+        """The tail starts at the `tail_rank`-th highest score. The rest are thinned, least at the top."""
         count, ascending = len(scores), np.sort(scores)
         ranks = np.geomspace(count, tail_rank, most_knots).round().astype(int)
         knots = np.unique(ascending[count - ranks])
@@ -42,4 +42,4 @@ class Curve(BaseModel):
         return cls(scores=np.append(knots + TIE, FAR), risks=np.append(risks, FAR * np.log10(2) / halving))
 
     def risk(self, scores: Floats) -> Floats:
-        return np.interp(scores, self.scores, self.risks)
+        return np.asarray(np.interp(scores, self.scores, self.risks))

@@ -9,7 +9,7 @@ from torch import Tensor
 from densor.queries.likelihood import Floats, Likelihood
 from densor.queries.proposal import Mask
 from densor.queries.risk.bins import Counts
-from densor.queries.risk.calibration import Calibration
+from densor.queries.risk.calibration import Calibration, independence
 from densor.queries.risk.drift import Drift, Tally
 from densor.queries.risk.partial import PartialCalibration
 from densor.queries.risk.reach import Reach
@@ -42,21 +42,22 @@ class Detector:
 
     @classmethod
     def fit(cls, likelihood: Likelihood, train: Cells, folds: Sequence[Fold], seed: int) -> "Detector":
-        """`likelihood` was trained on `train`. A large table has one fold, which holds that same likelihood."""
+        """`likelihood` was trained on `train`. A large table has one fold, with that same likelihood."""
         scorer = Scorer.fit(likelihood, train)
         scorers = [scorer if fold.likelihood is likelihood else Scorer.fit(*fold[:2]) for fold in folds]
         held_out = np.hstack([fold.held_out for fold in folds])
         signals = np.hstack([own.of_cells(fold.held_out) for own, fold in zip(scorers, folds, strict=True)])
         if scorers != [scorer]:
             signals = _keep_ties(scorer, held_out, signals)
-        complete = Calibration.fit(signals)
+        weight = independence(signals, len(likelihood.table.layout))
+        complete = Calibration.fit(signals, weight)
         baseline = Tally(likelihood.table).count(held_out, 10 ** -complete.risk(signals))
         rng = np.random.default_rng(seed)
         masked = [
             _masked(own, fold.held_out, len(folds), rng) for own, fold in zip(scorers, folds, strict=True)
         ]
         signals, observed = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
-        return cls(scorer, complete, PartialCalibration.fit(signals, observed), baseline)
+        return cls(scorer, complete, PartialCalibration.fit(signals, observed, weight), baseline)
 
     def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> tuple[Floats, Floats]:
         """Each record's p-value and risk. `terms` are the likelihood's terms for these records."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import BaseModel
-from scipy.special import chdtrc
 
 from densor.queries.likelihood import Floats
 from densor.queries.risk.bins import Bins
@@ -143,6 +143,11 @@ def _compare(recent: Counts, normal: Counts, tests: int) -> dict[str, Any]:
     shift = float(np.sqrt(max(1 - np.sqrt((both / totals).prod(axis=0)).sum(), 0)))
     expected = totals * both.sum(axis=0) / totals.sum()
     statistic = 2 * (both * np.log(np.maximum(both, 1) / expected)).sum()
-    significance = float(chdtrc(both.shape[1] - 1, max(statistic, 0)))
+    significance = _chi_squared_tail(max(statistic, 0), both.shape[1] - 1)
     moved = significance * tests < SIGNIFICANCE and shift >= SMALLEST_SHIFT
     return {"shift": shift, "significance": significance, "moved": moved}
+
+
+def _chi_squared_tail(statistic: float, freedom: int) -> float:
+    """By torch, since scipy would add 16 MB to every worker."""
+    return float(torch.special.gammaincc(*torch.tensor([freedom, statistic], dtype=torch.float64) / 2))

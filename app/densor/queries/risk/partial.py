@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from densor.queries.likelihood import Floats
 from densor.queries.proposal import Mask
-from densor.queries.risk.calibration import Calibration
+from densor.queries.risk.calibration import NOVELTY, Calibration
 from densor.queries.risk.curve import StoredFloats
 
 RIDGE = 1.0
@@ -27,7 +27,7 @@ class PartialCalibration(BaseModel):
     calibration: Calibration
 
     @classmethod
-    def fit(cls, signals: Floats, observed: Mask) -> "PartialCalibration":
+    def fit(cls, signals: Floats, observed: Mask, extremity_weight: float) -> "PartialCalibration":
         columns, rows = observed.shape
         stretches = list(range(0, columns, columns * ROWS_PER_WEIGHT // rows + 1))
         design = _design(observed, stretches)
@@ -38,8 +38,8 @@ class PartialCalibration(BaseModel):
         excess = np.maximum(capped - location @ design, 0)
         scale, smallest = excess @ solver, SMALLEST_SCALE * excess.mean(axis=1, keepdims=True) + 1e-3
         # Novelty is mostly zero, and shifting it by mask would rank those zeros.
-        location[-1], scale[-1], smallest[-1] = 0, 0, 1
-        calibration = Calibration.fit(_standard(signals, design, location, scale, smallest))
+        location[NOVELTY], scale[NOVELTY], smallest[NOVELTY] = 0, 0, 1
+        calibration = Calibration.fit(_standard(signals, design, location, scale, smallest), extremity_weight)
         return cls(
             stretches=stretches,
             location=location,

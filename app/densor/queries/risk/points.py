@@ -10,7 +10,7 @@ from densor.schemas.layout import Layout, Variable
 
 MOST_CLASS_FEATURES = 2048
 MOST_CLASSES = 16
-STRAIGHT_WITHIN = 3
+STRAIGHT_WITHIN = 2
 """Numbers keep their own scale within so many robust deviations, and turn logarithmic beyond."""
 SMALLEST_CLASS_SPREAD = 0.25
 """Keeps a rare class from outweighing all else."""

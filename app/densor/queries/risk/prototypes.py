@@ -8,7 +8,7 @@ from densor.density.features import constant
 from densor.queries.risk.groups import similar_groups
 
 FEWEST_GROUPS, MOST_GROUPS = 256, 1024
-GROUP_FEATURES = 1 << 15
+GROUP_FEATURES = 1 << 16
 """Groups times features, which is what a record costs."""
 MOST_DIRECTIONS = 256
 PRIOR_ROWS = 5
@@ -19,10 +19,11 @@ SMALLEST_VARIANCE = 1e-3
 
 
 class Prototypes(nn.Module):
-    """A mixture of diagonal Gaussians, one for each group, rebuilds the record. What it leaves unexplained is
-    measured by the Mahalanobis distance under the covariance within groups.
+    """A mixture of diagonal Gaussians, one for each group.
 
-    So a step along a direction in which similar rows differ costs little, and a step off it costs much.
+    Isolation is -log density under the nearest one, so it knows where rows are tightly packed. The nearest
+    few also rebuild the record, and distance is the Mahalanobis norm of what they leave unexplained, under
+    the covariance within groups: a step in a direction in which similar rows differ costs little.
     """
 
     def __init__(self, means: Tensor, variances: Tensor, directions: Tensor, damping: Tensor) -> None:
@@ -57,11 +58,11 @@ class Prototypes(nn.Module):
         return cls(means.T.contiguous(), variances.T.contiguous(), directions.contiguous(), damping[:, None])
 
     def forward(self, points: Tensor, present: Tensor) -> Tensor:
-        """The distance, (1, rows), over the features that are present."""
+        """Isolation and distance, shaped (2, rows), over the features that are present."""
         cost = self.cost @ torch.cat([points * points, points, present])
         # The further a record lies from its nearest group, the more groups have a say.
-        least = cost.amin(0, keepdim=True)
-        weights = ((least - cost) * (SHARPNESS / (least.relu() + RIDGE * len(self.means)))).exp()
+        least = cost.amin(0, keepdim=True).relu()
+        weights = ((least - cost) * (SHARPNESS / (least + RIDGE * len(self.means)))).exp()
         residual = (points - self.means @ weights / weights.sum(0, keepdim=True)) * present
         whitened = residual - self.directions @ (self.damping * (self.directions.t() @ residual))
-        return ((whitened * whitened).sum(0, keepdim=True) + SMALLEST_VARIANCE).sqrt()
+        return (torch.cat([least, (whitened * whitened).sum(0, keepdim=True)]) + SMALLEST_VARIANCE).sqrt()

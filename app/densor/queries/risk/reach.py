@@ -12,8 +12,8 @@ POWER = 3
 
 
 class Reach:
-    """Ranks among a few normal rows cannot tell twice the maximum from the maximum, and a heavy-tailed density
-    hardly does. So out there the p-value also falls as a power of the distance from the range's middle.
+    """Ranks among a few normal rows cannot tell twice the maximum from the maximum, and a heavy-tailed
+    density hardly does. So out there the p-value also falls as a power of the distance from mid-range.
     """
 
     def __init__(self, table: Table) -> None:

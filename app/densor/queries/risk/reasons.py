@@ -13,6 +13,7 @@ from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded
 
 Reason = dict[str, Any]
 
+EVEN_SHARE = 0.1
 MOST_REASONS = 5
 MOST_SUSPECTS = {True: 48, False: 8}
 """Judging a column takes a pass of an any-order network, and importance sampling of any other."""
@@ -22,14 +23,14 @@ CELLS_AT_ONCE = 1 << 18
 class Explainer:
     """A value's surprise is log q(value) - log p(value | the other columns).
 
-    q is how a stray value would be distributed: half the time as its column is, else evenly. So surprise
+    q is how a stray value would be distributed: mostly as its column is, and else evenly. So surprise
     has no units, and is high both for a value that is rare anywhere and for a common one that does not fit.
     """
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer, self.likelihood, self.table = scorer, scorer.likelihood, scorer.likelihood.table
         self.calendar = np.array([[variable.calendar] for variable in self.table.layout])
-        self.bin_counts = np.diff(scorer.signals.cells.bins.edges)[:, None] - 1
+        self.bin_counts = np.diff(scorer.signals.histograms.bins.edges)[:, None] - 1
         anchors = [column.anchor if column.sort == "moment" else None for column in self.table.columns]
         self.anchor = np.array([[-1 if anchor is None else anchor] for anchor in anchors])
 
@@ -90,12 +91,10 @@ class Explainer:
         )
 
     def _log_stray(self, encoded: Encoded) -> Floats:
-        cells = self.scorer.signals.cells
-        arrays = (
-            torch.as_tensor(array, device=cells.rarity.device) for array in (*encoded[:4], 0 * encoded.state)
-        )
-        rarity, log_bin_share = (tensor.cpu().numpy() for tensor in cells(*arrays))
-        log_bin = np.log((np.exp(-rarity) + 1 / self.bin_counts) / 2)
+        histograms = self.scorer.signals.histograms
+        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded[:4])
+        rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
+        log_bin = np.log((1 - EVEN_SHARE) * np.exp(-rarity) + EVEN_SHARE / self.bin_counts)
         return np.where(encoded.state == ABSENT, 0, log_bin + log_bin_share)
 
     def _expected(self, cells: Cells, column: int) -> Floats:

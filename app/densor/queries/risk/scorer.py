@@ -6,13 +6,17 @@ import numpy as np
 
 from densor.engine.program import Program
 from densor.queries.likelihood import Floats, Likelihood
+from densor.queries.risk.curve import SHORTEST_HALVING
 from densor.queries.risk.signals import Signals
 from densor.schemas.layout import OMITTED, Cells, Encoded
 from densor.tables.columns.base import LOG_UNSEEN
 
+NOVELTY_SCALE = SHORTEST_HALVING / np.log(2)
+"""Where normal rows show no novelty, this makes its p-value the probability that the table gives it."""
+
 
 class Scorer:
-    """The three signals of `Signals`, then novelty: the surprise in values that the network cannot see."""
+    """The four signals of `Signals`, then novelty: the surprise in values that the network cannot see."""
 
     def __init__(self, likelihood: Likelihood, signals: Signals) -> None:
         self.likelihood, self.signals = likelihood, signals
@@ -24,7 +28,7 @@ class Scorer:
 
     def __call__(self, encoded: Encoded, terms: Floats) -> Floats:
         [signals] = self._program(*encoded[:4], terms.astype(np.float32))
-        return np.concatenate([signals, self.novelty(encoded).sum(axis=0, keepdims=True)])
+        return np.concatenate([signals, NOVELTY_SCALE * self.novelty(encoded).sum(axis=0, keepdims=True)])
 
     def of_cells(self, cells: Cells) -> Floats:
         encoded = self.likelihood.table.encode(cells)
@@ -38,13 +42,13 @@ class Scorer:
         return self.for_partial(self(encoded, np.zeros(encoded.state.shape)))
 
     def for_partial(self, signals: Floats) -> Floats:
-        """A network with one order is too slow on records with gaps to calibrate, so its mismatch is dropped."""
-        return signals * np.array([[True], [self.likelihood.any_order], [True], [True]])
+        """A network with one order is too slow on partial records to calibrate, so its mismatch is 0."""
+        return signals if self.likelihood.any_order else np.vstack([0 * signals[:1], signals[1:]])
 
     def novelty(self, encoded: Encoded) -> Floats:
-        """By column. A number off its step has no offset, and a moment's offset can depend on the calendar."""
+        """By column. A number off its step has no offset, and a moment's can depend on the calendar."""
         offset = encoded.offset
-        return -np.where(encoded.unseen, np.where(offset, offset, LOG_UNSEEN), offset * ~self._is_moment)
+        return -np.where(encoded.unseen, np.where(offset, offset, LOG_UNSEEN / 2), offset * ~self._is_moment)
 
     @cached_property
     def _program(self) -> Program:
