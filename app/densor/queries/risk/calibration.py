@@ -8,8 +8,9 @@ from densor.queries.risk.curve import Curve
 
 MISMATCH, EXTREMITY, NOVELTY = 0, 1, -1
 SIGNAL_KNOTS, SCORE_KNOTS = 24, 512
-ORDINARY_MISMATCH = 0.5
-"""Up to this risk, which a third of normal rows pass, mismatch is the network's noise."""
+ORDINARY_MISMATCH, MISMATCH_WEIGHT = 1.0, 2.0
+"""A low risk from mismatch is the network's noise. A high one must stand alone against three signals that
+tend to agree, for it is often the only sign of one wrong value."""
 
 
 class Calibration(BaseModel):
@@ -26,7 +27,7 @@ class Calibration(BaseModel):
         # Curves that followed the highest few rows would flatter those rows, and so spoil the final ranks.
         tail_rank = int(signals.shape[1] ** 0.5)
         curves = [Curve.fit(signal, SIGNAL_KNOTS, tail_rank) for signal in signals]
-        curves[MISMATCH].risks = np.maximum(curves[MISMATCH].risks - ORDINARY_MISMATCH, 0)
+        curves[MISMATCH].risks = MISMATCH_WEIGHT * np.maximum(curves[MISMATCH].risks - ORDINARY_MISMATCH, 0)
         curves[EXTREMITY].risks *= extremity_weight
         return cls(signals=curves, score=Curve.fit(_score(curves, signals), SCORE_KNOTS))
 
