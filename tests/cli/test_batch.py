@@ -71,7 +71,7 @@ def test_extra_clashing_and_absent_columns(densor, refused, penguins):
     penguins.drop("sex").with_columns(risk=pl.lit("low")).write_csv("in.csv")
     score = ("score", "penguins", "in.csv", "-o", "out.csv")
     assert "already has a column 'risk'" in refused(*score)
-    assert "'risk'" in refused(*score, "--prefix", "new_")
+    assert "--keep" in refused(*score, "--prefix", "new_")
     assert "unobserved: sex" in densor(*score, "--prefix", "new_", "--keep", "risk").out
     assert pl.read_csv("out.csv").columns[-5:] == ["risk", *(f"new_{name}" for name in SCORES)]
 

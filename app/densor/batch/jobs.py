@@ -1,7 +1,8 @@
 """What there is to do: score a file or draw a sample. A job can run whole, or as independent tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -71,7 +72,7 @@ class Scoring:
         for batch in one_ahead(batches):
             self._check_names(batch.columns, added)
             records = batch.drop(self.keep)
-            with counting_from(first_row):
+            with counting_from(first_row), _suggesting_keep():
                 scores = model.score(records, alpha=self.alpha)
             if self.explain:
                 scores = scores.with_columns(_reasons(model, records, scores["anomaly"]))
@@ -88,6 +89,16 @@ class Scoring:
 def _batch_rows(model: Model) -> int:
     """Fewer rows for a wide table, so that memory stays the same."""
     return min(32_768, max(256, _BATCH_CELLS // len(model.table.names)))
+
+
+@contextmanager
+def _suggesting_keep() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if error.type != "unknown_column":
+            raise
+        raise InputError(f"the model has {error.msg} (--keep COLUMN passes one on unscored)") from None
 
 
 def _reasons(model: Model, records: pl.DataFrame, flagged: pl.Series) -> pl.Series:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MOST_COLUMNS = 200
 MOST_LABELS = 3
+MOST_CHARACTERS = 32
 
 
 def show_columns(table: "Table") -> None:
@@ -33,7 +34,8 @@ def show_columns(table: "Table") -> None:
 
 def _values(column: Mapping[str, Any]) -> Iterator[str]:
     if count := column.get("label_count"):
-        yield " | ".join(map(str, column["labels"])) if count <= MOST_LABELS else f"{count:,} values"
+        labels = " | ".join(map(str, column["labels"]))
+        yield labels if count <= MOST_LABELS and len(labels) <= MOST_CHARACTERS else f"{count:,} values"
     if column.get("pooled"):
         yield f"{column['pooled']:,} more pooled as rare ({100 * column['pool_share']:.3g}% of rows)"
     if column.get("min") is not None:
