@@ -10,6 +10,7 @@ import pytest
 
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
+from densor.tables.compact import concat_compactly
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.table import Table
 
@@ -204,6 +205,24 @@ def test_a_slip_among_numbers_is_reported_with_its_place():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         infer({"amount": [1, 2, 3]}, **options)
+
+
+def test_a_large_file_held_compactly_gives_the_same_table():
+    columns = {
+        "count": (["1", "2", "NA"], ["3", None, "7"]),
+        "price": (["1", "2", "3"], ["1.50", "2.25", "nan"]),
+        "late": ([None] * 3, ["4", "5", "6"]),
+        "zip": (["10001"] * 3, ["02116"] * 3),
+        "long": (["1234567890123456789"] * 3, ["98765432109876543210987"] * 3),
+        "german": (["1.200", "950", "2.000"], ["1.200", "2,5", "3"]),
+    }
+    parts = [
+        pl.DataFrame(dict(zip(columns, v, strict=True)), dict.fromkeys(columns, pl.String))
+        for v in zip(*columns.values(), strict=True)
+    ] * 5
+    compact = concat_compactly(parts, roomy_cells=20)
+    assert compact.dtypes == [pl.Int64, pl.Float64, pl.Int64, pl.String, pl.String, pl.String]
+    assert infer(compact) == infer(pl.concat(parts))
 
 
 def test_too_many_columns_are_refused():

@@ -11,7 +11,7 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.tables.columns.base import Floats, parse_distinct
-from densor.tables.spelling import MAYBE_MISSING, MISSING, shown
+from densor.tables.spelling import shown, without_missing
 
 DAY = 86_400
 EPOCH = datetime(1970, 1, 1)
@@ -93,11 +93,6 @@ def split_series(series: pl.Series, day_first: bool | None) -> Pieces:
         parse_distinct(clocks, _read_clock),
         parse_distinct(zones, _read_zone),
     )
-
-
-def without_missing(text: pl.Series) -> pl.Series:
-    text = text.cast(pl.String).str.strip_chars()
-    return text.set(text.str.to_lowercase().is_in([*MISSING, *MAYBE_MISSING]), None)
 
 
 def day_order(series: pl.Series) -> set[bool]:

@@ -28,6 +28,7 @@ _SURELY_DECIMAL = r"""(?x)
     | ^-?(0|[0-9]{{4,}}) \{0} [0-9]+$                        # no group of thousands before it
     | \{1} [0-9]{{3}} [.,] [0-9]                             # the other mark sets off thousands
 """
+_CODE = r"^\s*(0[0-9]+|\+[0-9]{8,})\s*$"
 _LONGEST_NUMBER = 400
 
 
@@ -63,6 +64,16 @@ def decimal_marks(text: pl.Series) -> set[str]:
     return {
         mark for mark, other in (".,", ",.") if text.str.contains(_SURELY_DECIMAL.format(mark, other)).any()
     }
+
+
+def without_missing(text: pl.Series) -> pl.Series:
+    text = text.cast(pl.String).str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in([*MISSING, *MAYBE_MISSING]), None)
+
+
+def are_codes(series: pl.Series) -> bool:
+    """Digits that a number would not keep: leading zeros, or the plus of a phone number."""
+    return series.str.contains(_CODE).any() and not series.str.contains(r"[0-9][.,][0-9]").any()
 
 
 def folded(text: str) -> str:

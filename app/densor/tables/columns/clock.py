@@ -13,7 +13,7 @@ from densor.schemas.layout import NULL
 from densor.tables import dates
 from densor.tables.columns.base import Column, Floats, Spans, is_text, parse_distinct, polars_dtype
 from densor.tables.columns.number import parse_number, parse_numbers
-from densor.tables.spelling import is_missing, read_number, shown
+from densor.tables.spelling import is_missing, read_number, shown, without_missing
 
 FIRST, LAST = -62_135_424_000.0, 253_402_214_400.0
 """The years 1 to 9999."""
@@ -60,7 +60,7 @@ class Clock(Column):
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
     def parse_series(self, series: pl.Series) -> Floats:
-        if self.epoch and (series.dtype.is_numeric() or not _is_words(dates.without_missing(series).max())):
+        if self.epoch and (series.dtype.is_numeric() or not _is_words(without_missing(series).max())):
             cells = parse_numbers(series, ",") / self.epoch
         elif is_text(series) or series.dtype in (pl.Datetime, pl.Date, pl.Time):
             cells = self._join(dates.split_series(series, self._order_of(series)), series.name)

@@ -16,6 +16,7 @@ from densor.tables.inference import labels, moments, written
 from densor.tables.inference.labels import Tally
 from densor.tables.inference.numbers import fit_number
 from densor.tables.regions import AnyColumn
+from densor.tables.spelling import are_codes
 
 NUMBER_KINDS = ("number", "integer", "decimal", "real")
 MOMENT_KINDS = ("date", "time", "timestamp", "dmy", "mdy")
@@ -59,7 +60,7 @@ class Reader:
             return labels.identifier(self._typed(), f"an ID: {reason}")
         tally = Tally(self._typed())
         if kind == "category":
-            return labels.category(tally, reason, are_codes=_are_codes(tally.series))
+            return labels.category(tally, reason, are_codes=_are_numeric_codes(tally.series))
         if column := labels.boolean(tally, lenient=True):
             return column
         raise InputError(f"column {self.series.name!r} holds more than true and false; make it a category")
@@ -76,7 +77,7 @@ class Reader:
     def _inferred(self) -> AnyColumn | LeftOut:
         series = self._typed(strict=True)
         if series.dtype in (pl.Date, pl.Time, pl.Datetime):
-            return self._moment(series, None, "stored as one")
+            return self._moment(series, None)
         if is_text(series):
             return self._from_text(series)
         if series.dtype == pl.Duration:
@@ -89,7 +90,7 @@ class Reader:
                 return column
         if moments.is_time_number(series):
             return self._moment(series, None, "numbers that read as times")
-        if _are_codes(series):
+        if _are_numeric_codes(series):
             tally = Tally(series)
             return labels.identifier_or_text(tally) or labels.category(tally, "numeric codes", are_codes=True)
         if _counts_rows(series):
@@ -99,7 +100,7 @@ class Reader:
     def _from_text(self, series: pl.Series) -> AnyColumn | LeftOut:
         if written.are_moments(written.probe(series)):
             try:
-                return self._moment(series, None, "written as one")
+                return self._moment(series, None)
             except InputError as error:
                 raise _with_advice(error, series.name) from None
         tally = Tally(series)
@@ -111,7 +112,7 @@ class Reader:
         series, was_text = self.series, isinstance(self.old, Labels) and self.old.holds_text
         if series.dtype != pl.String or was_text:
             return series
-        if not written.are_numbers(written.probe(series)) or written.are_codes(series):
+        if not written.are_numbers(written.probe(series)) or are_codes(series):
             return series
         try:
             return self._numbers()
@@ -144,7 +145,7 @@ class Reader:
         )
         return number.changed(reason=reason or _why(number), thousands=_marks(number))
 
-    def _moment(self, series: pl.Series, kind: str | None, reason: str) -> Moment:
+    def _moment(self, series: pl.Series, kind: str | None, reason: str = "") -> Moment:
         if kind in ("dmy", "mdy"):
             return moments.fit_moment(series, None, self.zone, kind == "dmy", reason)
         inherited = self.old.day_first if isinstance(self.old, Moment) else None
@@ -157,7 +158,7 @@ def _has_a_kind(old: AnyColumn | LeftOut) -> bool:
     return bool(old.labels or old.pooled) if isinstance(old, Labels) else old.kind != "ignored"
 
 
-def _are_codes(series: pl.Series) -> bool:
+def _are_numeric_codes(series: pl.Series) -> bool:
     if not series.dtype.is_integer():
         return False
     return labels.is_named_as_code(series.name) or series.cast(pl.Float64).abs().ge(LONG_INTEGER).any()

@@ -14,7 +14,16 @@ from densor.tables.dates import DAY
 from densor.tables.inference.labels import is_named_as_code, words_of
 from densor.tables.inference.numbers import fit_number
 
-_STEPS = (DAY, HOUR, 1800, 900, 600, 300, 60, 1, 1e-3, 1e-6)
+_STEPS = {
+    DAY: "a day",
+    HOUR: "an hour",
+    **{60 * minutes: f"{minutes} minutes" for minutes in (30, 15, 10, 5)},
+    60: "a minute",
+    1: "a second",
+    1e-3: "a millisecond",
+    1e-6: "a microsecond",
+}
+_WHAT = {"date": "dates", "time": "times of day", "timestamp": "dates with a time of day"}
 _TIME_NAME = re.compile(r"time|date|epoch|stamp|creat|updat|\b(ts|at|when|day|dob)\b")
 _EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
 _YEARS_1990_TO_2100, _YEARS_2010_TO_2035 = (6.3e8, 4.1e9), (1.26e9, 2.05e9)
@@ -44,7 +53,7 @@ def fit_moment(
     series: pl.Series, kind: str | None, zone: str | None, day_first: bool | None, reason: str
 ) -> Moment:
     """A moment that can read its column. `link` then gives it its variables."""
-    fields: dict[str, Any] = {"name": series.name, "reason": reason, "day_first": day_first}
+    fields: dict[str, Any] = {"name": series.name, "day_first": day_first}
     if series.dtype.is_numeric() and not _is_compact_date(series):
         unit = _epoch_unit(series, (-1e10, 1e11)) or 1
         dtype: DType = ("Int64",) if series.dtype.is_integer() else ("Float64",)
@@ -56,7 +65,8 @@ def fit_moment(
     present = cells[~np.isnan(cells)] if not np.isnan(cells).all() else np.zeros(1)
     micros = np.rint(np.r_[present, dates.to_wall_clock(present, moment.zone)] * 1e6).astype(np.int64)
     common = int(np.gcd.reduce(micros))
-    step = next(step for step in _STEPS[moment.kind != "date" :] if common % round(step * 1e6) == 0)
+    step = next(step for step in list(_STEPS)[moment.kind != "date" :] if common % round(step * 1e6) == 0)
+    moment = moment.changed(reason=reason or f"{_WHAT[moment.kind]}, in steps of {_STEPS[step]}")
     nullable = bool(np.isnan(cells).any())
     return moment.changed(
         step=float(step), low=float(present.min()), high=float(present.max()), nullable=nullable

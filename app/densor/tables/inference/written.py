@@ -10,10 +10,9 @@ from densor.schemas.errors import InputError
 from densor.tables import dates
 from densor.tables.columns.base import PRIVACY_FLOOR, is_text, parse_distinct
 from densor.tables.columns.number import EXACT_INTEGERS, parse_numbers, plain_numbers
-from densor.tables.spelling import TWO_READINGS, decimal_marks, is_missing, read_number
+from densor.tables.spelling import TWO_READINGS, decimal_marks, is_missing, read_number, without_missing
 
 _PROBE = 300
-_CODE = r"^\s*(0[0-9]+|\+[0-9]{8,})\s*$"
 
 
 def probe(series: pl.Series) -> list[str]:
@@ -22,7 +21,7 @@ def probe(series: pl.Series) -> list[str]:
     sample = present.gather_every(len(present) // _PROBE + 1).cast(pl.String).to_list()
     texts = [text.strip() for text in sample if not is_missing(text)]
     if len(texts) < 20 < len(present) - len(sample):
-        return dates.without_missing(present).drop_nulls().head(_PROBE).to_list()
+        return without_missing(present).drop_nulls().head(_PROBE).to_list()
     return texts
 
 
@@ -36,11 +35,6 @@ def are_numbers(texts: list[str]) -> bool:
 
 def are_moments(texts: list[str]) -> bool:
     return mostly([bool(re.search(r"[0-9]", text)) and dates.is_moment(text) for text in texts[:100]])
-
-
-def are_codes(series: pl.Series) -> bool:
-    """Digits that a number would not keep: leading zeros, or the plus of a phone number."""
-    return series.str.contains(_CODE).any() and not series.str.contains(r"[0-9][.,][0-9]").any()
 
 
 class Conventions:
@@ -110,7 +104,7 @@ def as_numbers(series: pl.Series, thousands: str) -> pl.Series:
         return numbers
     if not (abs(values) >= EXACT_INTEGERS).any():
         return numbers.cast(pl.Int64)
-    text = dates.without_missing(series)
+    text = without_missing(series)
     exact = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.UInt64))
     return next((digits for digits in exact if digits.null_count() == text.null_count()), text)
 
