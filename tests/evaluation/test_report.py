@@ -151,3 +151,10 @@ def test_refusals_are_one_line_and_write_nothing(command, held_out, tmp_path, ar
     assert (status, printed.count("\n")) == (1, 1)
     assert message in printed
     assert not (tmp_path / "report.html").exists()
+
+
+def test_a_later_period_is_judged_like_the_trained_one(model, held_out, evaluation):
+    later = evaluate(model, [held_out.with_columns(pl.col("at").dt.offset_by("30w"))], "fraud")
+    assert (evaluation.moved, later.moved) == ([], ["at"])
+    assert later.log_likelihood == pytest.approx(evaluation.log_likelihood, abs=0.1)
+    assert later.separation_auc == pytest.approx(evaluation.separation_auc, abs=0.08)

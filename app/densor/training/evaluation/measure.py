@@ -20,6 +20,7 @@ from densor.training.evaluation.classifier import separation_auc
 from densor.training.evaluation.detection import Calibration, Detection, calibration, detection
 from densor.training.evaluation.fidelity import ColumnFit, PairFit, column_fit, pair_fits
 from densor.training.evaluation.labelling import ANOMALY, UNKNOWN, Labelling
+from densor.training.evaluation.period import in_trained_period
 from densor.training.evaluation.scan import Scan, scan
 
 MIN_ROWS = 20
@@ -42,6 +43,8 @@ class Evaluation:
     """The size of the sample of normal rows behind the likelihood and the comparisons with synthetic rows."""
     absent: list[str]
     """The model's columns that played no part."""
+    moved: list[str]
+    """Times from outside the trained period."""
     strange: dict[str, float]
     """The share of unseen values in each column that has far more of them than in training."""
     labelling: Labelling
@@ -64,6 +67,11 @@ class Evaluation:
             )
         for name, share in self.strange.items():
             yield f"{share:.0%} of values in {name!r} are new to the model. Are they spelt as in training?"
+        if self.moved:
+            yield (
+                "Outside the trained period, so moved into it by whole weeks for the likelihood and the "
+                f"comparisons with synthetic rows: {', '.join(self.moved)}."
+            )
         if self.absent:
             yield f"Marginalised out, as absent from the file or used as its label: {', '.join(self.absent)}."
 
@@ -81,7 +89,8 @@ def evaluate(
     labelling = Labelling.choose(label, anomalous, model.card.options.normal, first.columns)
     scanned = scan(model, chain([first], batches), labelling, rng)
     _check_enough(scanned, labelling, needs_anomalies=label is not None)
-    real, synthetic = scanned.sample, _draw(model, scanned.sample.shape[1], seed)
+    synthetic = _draw(model, scanned.sample.shape[1], seed)
+    real, moved = in_trained_period(table, scanned.sample, synthetic)
     encoded = table.encode(real)
     observed = np.flatnonzero((real != OMITTED).all(axis=1)).tolist()
     return Evaluation(
@@ -89,6 +98,7 @@ def evaluate(
         rows=len(scanned.risk),
         compared_rows=real.shape[1],
         absent=[name for name, cells in zip(table.names, real, strict=True) if OMITTED in cells],
+        moved=moved,
         strange=_strange(table, encoded),
         labelling=labelling,
         log_likelihood=float(model.likelihood.log_prob(real).mean()),
