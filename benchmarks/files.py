@@ -80,7 +80,10 @@ def main():
         list(time_commands("adult", typed, 10_000, "parquet"))  # Fills the cache of compiled graphs.
         cases = [(rows, extension) for rows in options.rows for extension in ("parquet", "csv")]
         lines = [line for case in cases for line in time_commands("adult", typed, *case)]
-        show("File commands, start to exit", ("command", "format", "rows", "s", "CPU s", "peak MB"), lines)
+        if lines:
+            show(
+                "File commands, start to exit", ("command", "format", "rows", "s", "CPU s", "peak MB"), lines
+            )
         if options.dask_rows:
             compare_with_dask("adult", typed, options.dask_rows)
 

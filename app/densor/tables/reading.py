@@ -19,6 +19,7 @@ import polars as pl
 import pyarrow as pa
 
 from densor.schemas.errors import InputError
+from densor.tables.compact import concat_compactly
 from densor.tables.files import arrow, delimited, excel, jsonl, npy, parquet, sheets, unpacked
 from densor.tables.files.formats import DELIMITERS, TEXT_FORMATS, format_of, is_gzipped
 from densor.tables.files.formats import Format as Format
@@ -32,8 +33,8 @@ _LIBRARY_ERRORS = (
 
 
 def read_table(path: Path) -> pl.DataFrame:
-    """The whole file. Its extension names the format."""
-    return pl.concat(_read_file(path), rechunk=False)
+    """The whole file, whose extension names the format. In a large one, plain numbers become numbers."""
+    return concat_compactly(_read_file(path))
 
 
 def read_batches(path: Path, rows: int) -> Iterator[pl.DataFrame]:
