@@ -86,7 +86,7 @@ def peer_encoder(table, train):
 
 
 def swap_cells(cells, rng):
-    """The first records, each with one cell replaced by another record's different value; and those columns."""
+    """The first records with one cell each swapped for another record's different value, and its column."""
     swapped, columns = cells[:, :SWAPS].copy(), []
     for record in swapped.T:
         column, donor = rng.integers(cells.shape)
