@@ -42,6 +42,9 @@ PUBLISHED = {
     "bsds300": {"nits": 155.91, "nits-conv": 163.35, "zuko": 157.31},
     "pixels": {"nits-conv": None, "made": None},
 }
+BEST_IS_ORDERLESS = ("dna", "red_wine")
+"""There the validation rows chose the recipe that the `orderless` part already runs."""
+
 FOLDED = ("red_wine", "parkinsons")
 FOLDS = 10
 VALIDATION_PATCHES = 500
@@ -54,7 +57,7 @@ class Split(NamedTuple):
     tests: dict[str, np.ndarray]
 
 
-def splits(name: str, as_images: bool) -> Iterator[Split]:
+def splits(name: str) -> Iterator[Split]:
     if name in FOLDED:
         yield from _folds(name)
         return
@@ -63,7 +66,7 @@ def splits(name: str, as_images: bool) -> Iterator[Split]:
     parts = [file[key] if is_patches else file[key].astype(bool) for key in ("train", "valid", "test")]
     if name == "bsds300":
         rng = np.random.default_rng(0)
-        parts = [_centred(part, rng, as_images) for part in parts]
+        parts = [_centred(part, rng) for part in parts]
     if is_patches:
         parts[1] = parts[1][:VALIDATION_PATCHES]
     if name == "pixels":
@@ -71,12 +74,12 @@ def splits(name: str, as_images: bool) -> Iterator[Split]:
     yield Split(*parts[:2], {"test": parts[2]})
 
 
-def _centred(patches: np.ndarray, rng: np.random.Generator, as_images: bool) -> np.ndarray:
+def _centred(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Dequantised, less their mean, and without the last pixel, which the others then fix."""
     values = (patches + rng.random(patches.shape)) / 256
     values = (values - values.mean(1, keepdims=True)).astype(np.float32)
     values[:, -1] = np.nan
-    return values.reshape(-1, 8, 8) if as_images else values[:, :-1]
+    return values.reshape(-1, 8, 8)
 
 
 def _folds(name: str) -> Iterator[Split]:
@@ -108,7 +111,7 @@ def train(options: TrainOptions, split: Split) -> Likelihood:
 
 def _run_recipe(name: str, options: TrainOptions) -> dict:
     scores, seconds = [], []
-    for split in splits(name, options.family == "nits-conv"):
+    for split in splits(name):
         start = time.process_time()
         trained = train(options, split)
         seconds.append(time.process_time() - start)
@@ -123,9 +126,10 @@ def _run_recipe(name: str, options: TrainOptions) -> dict:
 
 def _run_zuko(seconds: float) -> dict:
     """Each learning rate gets the whole time, and the validation rows choose between them."""
-    [split] = splits("bsds300", as_images=False)
-    mean, deviation = split.train.mean(0), split.train.std(0)
-    rows, valid, test = ((x - mean) / deviation for x in (split.train, split.valid, split.tests["test"]))
+    [split] = splits("bsds300")
+    parts = [x.reshape(-1, 64)[:, :-1] for x in (split.train, split.valid, split.tests["test"])]
+    mean, deviation = parts[0].mean(0), parts[0].std(0)
+    rows, valid, test = ((x - mean) / deviation for x in parts)
     flows = [flow.train(rows, valid, seconds, rate, clock=time.process_time) for rate in flow.RATES]
     best = max(flows, key=lambda trained: flow.log_prob(trained, valid).mean())
     score = flow.log_prob(best, test, block=256).mean(dtype=float) - np.log(deviation).sum(dtype=float)
@@ -135,6 +139,10 @@ def _run_zuko(seconds: float) -> dict:
 def _recipe(name: str, label: str):
     """The flow gets the time that `nits` took, so it goes by that recipe."""
     return RECIPES / f"{name}-{'nits' if label == 'zuko' else label}.toml"
+
+
+def _source(name: str, label: str) -> tuple[str, str]:
+    return name, "orderless" if label == "best" and name in BEST_IS_ORDERLESS else label
 
 
 def _kept(name: str, label: str) -> dict | None:
@@ -176,12 +184,12 @@ def main() -> None:
     torch.set_num_threads(1)
     set_threads(1)
     parts = [(name, label) for name, labels in PUBLISHED.items() for label in labels]
-    for part in parts:
+    for part in dict.fromkeys(_source(*part) for part in parts):
         is_asked = any(fnmatch.fnmatch("-".join(part), pattern) for pattern in arguments.patterns)
         if is_asked and (arguments.again or not _kept(*part)):
             print("running", "-".join(part), flush=True)
             run(*part)
-    rows = [_row(*part, result) for part in parts if (result := _kept(*part))]
+    rows = [_row(*part, result) for part in parts if (result := _kept(*_source(*part)))]
     header = ["part", "family", "ours", "jittered", "published", "CPU seconds a fit"]
     show("Test log-likelihood in nats", header, rows)
 

@@ -30,7 +30,9 @@ class Block(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        active: Tensor = self.dropout((self.value @ hidden) * functional.silu(self.gate @ hidden))
+        # The input grows with the number of variables seen, and the gate would square that growth.
+        scaled = hidden / ((hidden * hidden).mean(-2, keepdim=True) + 1e-3).sqrt()
+        active: Tensor = self.dropout((self.value @ scaled) * functional.silu(self.gate @ scaled))
         return hidden + self.project @ active
 
 
