@@ -15,7 +15,7 @@ from densor.tables.columns.base import Column, Floats, Spans, is_text, parse_dis
 from densor.tables.columns.number import parse_number, parse_numbers
 from densor.tables.spelling import is_missing, read_number, shown, without_missing
 
-FIRST, LAST = -62_135_424_000.0, 253_402_214_400.0
+FIRST, LAST = -62_135_596_800.0, 253_402_300_799.9999
 """The years 1 to 9999."""
 
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?")

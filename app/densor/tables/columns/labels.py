@@ -137,7 +137,7 @@ class Labels(Column):
 
     @cached_property
     def _shown_series(self) -> pl.Series:
-        return pl.Series(self.name, self._shown).cast(polars_dtype(self.dtype))
+        return pl.Series(self.name, self._shown, polars_dtype(self.dtype))
 
     def _places(self, cells: Floats) -> NDArray[np.uint32]:
         return np.fmin(cells, len(self.labels) + 1).astype(np.uint32)

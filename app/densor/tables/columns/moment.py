@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from densor.schemas.layout import NULL, OMITTED, Limit
+from densor.schemas.layout import OMITTED, Limit
 from densor.tables import dates
 from densor.tables.columns.base import Floats, Spans
 from densor.tables.columns.clock import FIRST, LAST, Clock
@@ -145,6 +145,5 @@ class Moment(Clock):
 
 
 def _floor(seconds: Floats, unit: float) -> Floats:
-    # Through whole microseconds, since a tenth of a second is not exact as a float.
-    micros = np.rint(seconds * 1e6)
-    return np.where(np.isnan(micros), NULL, np.nan_to_num(micros) // round(unit * 1e6))
+    # Half a microsecond makes up for fractions of a second that are not exact as floats.
+    return np.asarray(np.floor((seconds + 5e-7) / unit))

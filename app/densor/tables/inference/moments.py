@@ -131,5 +131,6 @@ def _counted(moment: Moment, cells: Floats, anchor: Floats) -> Moment:
     pieces, _ = moment.split(cells, anchor)
     is_gap = moment.anchor is not None
     counts = pieces[0] if is_gap else pieces[-1][np.isfinite(pieces[-1])]
-    number = fit_number(counts, step=None if is_gap else 1.0, old_step=1.0, masses=is_gap, name=moment.name)
+    step = None if is_gap else 1.0
+    number = fit_number(counts, step=step, old_step=1.0, masses=is_gap, name=moment.name, dtype=("Int64",))
     return moment.changed(count=number)
