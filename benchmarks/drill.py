@@ -50,6 +50,7 @@ class Truth:
         self.records = self.models[1].sample(2000, seed=0).to_dicts()
         self.results = {}
         for version, model in self.models.items():
+            model.warm()  # The replicas then find its graphs compiled, and switch quickly.
             scores = model.score(self.records).select("log_prob", "p_value", "risk").to_dicts()
             conditionals = model.condition_cells(model.parse(self.records), Question(targets=TARGETS))
             self.results[version] = {"/log_prob": scores, "/conditional": conditionals}
@@ -166,7 +167,8 @@ def main(seconds: float = 300) -> None:
         folder.chmod(0o755)  # Under root, nginx's workers run as another user.
         registry = Registry(folder / "models")
         for seed in range(3):
-            registry.register("penguins", densor.fit(PENGUINS, seed=seed, recipe={"schedule": {"steps": 60}}))
+            model = densor.fit(PENGUINS, valid=PENGUINS, seed=seed, recipe={"schedule": {"steps": 60}})
+            registry.register("penguins", model)
         truth, site = Truth(registry), Site(stack, folder, registry)
         pool, done = stack.enter_context(ThreadPoolExecutor(CLIENTS)), threading.Event()
         stack.callback(done.set)
@@ -181,7 +183,7 @@ def main(seconds: float = 300) -> None:
         done.set()
         seen = sum((result.result() for result in clients), seen)
     show(f"A drill of {seconds:.0f} s", ["event", "count"], ({"failed": 0, "wrong": 0} | seen).items())
-    sys.exit(seen["failed"] + seen["wrong"] > 0)
+    sys.exit(seen["failed"] + seen["wrong"] > 0 or not all(seen[f"from version {v}"] for v in truth.models))
 
 
 if __name__ == "__main__":

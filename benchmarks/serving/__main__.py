@@ -1,4 +1,4 @@
-"""python -m benchmarks.serving [crowd] [alone] [arrow] [redis] [overload] [start]
+"""python -m benchmarks.serving [crowd] [alone] [arrow] [redis] [overload] [beside] [start]
 
 It needs wrk and redis-server, and installs the peers on its first run. The load comes from the same machine.
 """
@@ -9,7 +9,8 @@ import sys
 from benchmarks.serving import load, own, peers
 
 PARTS = {
-    part.__name__: part for part in (peers.crowd, peers.alone, own.arrow, own.redis, own.overload, own.start)
+    part.__name__: part
+    for part in (peers.crowd, peers.alone, own.arrow, own.redis, own.overload, own.beside, own.start)
 }
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import io
 import statistics
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
@@ -79,6 +80,24 @@ def overload(seconds: int = 30) -> None:
         ),
     ]
     show("Overload with 1,000-row requests", ["measure", "result"], rows)
+
+
+def beside(seconds: int = 8) -> None:
+    """One worker, so that the small requests cannot escape to another."""
+    records = adult_rows(100_000).write_json().encode()
+    large = {
+        "nothing": None,
+        "samples of 100,000": ("/sample", b'{"n": 100000}'),
+        "64 MiB of JSON": ("/log_prob", (b'{"records": %b' % records).ljust((64 << 20) - 1) + b"}"),
+    }
+    rows = []
+    with densor(workers=1) as server, ThreadPoolExecutor(1) as pool:
+        for name, request in large.items():
+            small = pool.submit(wrk, server, 1, seconds if request else 2, pause_ms=5)
+            while request and not small.done():
+                server.http.post(request[0], content=request[1]).raise_for_status()
+            rows.append((name, f"{small.result().median_ms:.1f}", f"{small.result().p99_ms:.1f}"))
+    show("One record a request, beside large requests", ["beside", "median ms", "p99 ms"], rows)
 
 
 def start(rounds: int = 5) -> None:

@@ -28,10 +28,15 @@ def test_scores_are_the_librarys(server, penguins_model, records):
     api.LogProbAnswer.model_validate(answer)
 
 
-def test_reasons_come_only_with_explain(server, penguins_model):
-    [result] = server.http.post("/log_prob", json={"records": [ODD], "explain": True}).json()["results"]
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_reasons_quote_a_new_label_as_it_was_sent(server, penguins_model, as_csv):
+    sent = [ODD | {"species": "Gentoo"}, ODD]
+    csv = {"content": pl.DataFrame(sent).write_csv(), "headers": {"Content-Type": api.CSV}}
+    answer = server.http.post("/log_prob?explain=true", **(csv if as_csv else {"json": {"records": sent}}))
 
-    assert result["reasons"] == about(penguins_model.score_cells(penguins_model.parse(ODD), True).reasons[0])
+    odd, new = (result["reasons"] for result in answer.json()["results"])
+    assert odd == about(penguins_model.score_cells(penguins_model.parse(sent), explain=True).reasons[0])
+    assert ("species", "Emperor") in [(reason["column"], reason["value"]) for reason in new]
 
 
 def test_conditionals_are_the_librarys(server, penguins_model):

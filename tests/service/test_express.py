@@ -1,10 +1,8 @@
 """The express lane and the gateway give the same answers, however the bytes of a request arrive."""
 
-import json
-
 import pytest
 
-from tests.service.traffic import about, connect, encoded, paused, reply_on
+from tests.service.traffic import about, connect, encoded, paused, replies_on, reply_on
 
 
 def log_prob_on(connection):
@@ -45,17 +43,14 @@ def test_a_request_may_be_cut_anywhere(server, asked):
 
 def test_pipelined_requests_are_answered_in_order(server, asked):
     requests, expected = asked
-    with connect(server) as connection, connection.makefile("rb") as replies:
+    with connect(server) as connection:
         with paused(server):
             connection.sendall(b"".join(requests[:4]))
         for request in requests[4:]:
             connection.sendall(request)
-        scores = []
-        for _ in requests:
-            headers = dict(line.lower().partition(b":")[::2] for line in iter(replies.readline, b"\r\n"))
-            scores.append(json.loads(replies.read(int(headers[b"content-length"])))["results"][0]["log_prob"])
+        replies = replies_on(connection, len(requests))
 
-    assert scores == about(expected)
+    assert [answer["results"][0]["log_prob"] for _, answer in replies] == about(expected)
 
 
 def test_a_body_that_looks_like_a_request_stays_a_body(server, asked):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import pickle
 import shutil
 import statistics
@@ -15,7 +16,7 @@ from densor.registry.store import Registry
 from densor.registry.version import MANIFEST, WEIGHTS
 from densor.schemas.errors import RegistryError
 from tests.servers import eventually, running
-from tests.service.traffic import NO_STORE, about, connections, encoded, problem, under_load
+from tests.service.traffic import NO_STORE, about, connections, encoded, problem, replies_on, under_load
 
 
 def forge(stored, weights):
@@ -25,6 +26,26 @@ def forge(stored, weights):
     (stored.path / MANIFEST).write_text(
         stored.manifest.model_copy(update={"sha256": checksums}).model_dump_json()
     )
+
+
+def force_live(registry, history):
+    """Promotes without the registry's checks."""
+    draft = registry.root / "draft"
+    draft.write_text(Ledger(history={"live": history}).model_dump_json())
+    draft.replace(registry.root / "penguins" / LEDGER)
+
+
+def roll_back_during_a_load(registry, model):
+    """The server reads the weights from a pipe, so its load cannot end before the rollback."""
+    stored = registry.register("penguins", model)
+    pipe, weights = stored.path / WEIGHTS, (stored.path / WEIGHTS).read_bytes()
+    pipe.unlink()
+    os.mkfifo(pipe)
+    force_live(registry, [1, stored.version])
+    with pipe.open("wb") as file:
+        registry.rollback("penguins")
+        file.write(weights)
+    return stored.version
 
 
 def version_served(server, model="penguins"):
@@ -48,11 +69,15 @@ def test_promotion_rollback_and_a_truncated_version_under_load(
         eventually(lambda: answers[-1]["version"] == 1)
         with pytest.raises(RegistryError, match="checksum"):
             registry.promote("penguins@3", force=True)
-        (registry.root / "penguins" / LEDGER).write_text(Ledger(history={"live": [1, 3]}).model_dump_json())
+        force_live(registry, [1, 3])
         eventually(lambda: server.metric("densor_refused_versions_total"))
 
         assert version_served(server) == version_served(server, "penguins@live") == 1
         assert "checksum" in problem(server.http.post("/sample", json={"model": "penguins@3"}), 503)["msg"]
+
+        withdrawn = roll_back_during_a_load(registry, other_model)
+        assert version_served(server, f"penguins@{withdrawn}") == withdrawn
+        assert [line["version"] for line in server.logs() if line.get("reference") == "penguins"] == [1, 2, 1]
 
     expected = {1: penguins_model.log_prob(records[:1])[0], 2: other_model.log_prob(records[:1])[0]}
     assert [a["results"][0]["log_prob"] for a in answers] == about([expected[a["version"]] for a in answers])
@@ -105,6 +130,7 @@ def test_a_registry_from_empty_to_damaged(tmp_path, penguins_model):
 def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, penguins):
     narrow, registry, memory = penguins.select("body_mass_g"), Registry(tmp_path), []
     model = densor.fit(narrow, valid=narrow, recipe={"schedule": {"steps": 2}}, device="cpu")
+    registry.register("penguins", model)
     with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 20) as opened:
         for reload in range(50):
             version = registry.register("penguins", model, promote=True).version
@@ -113,9 +139,7 @@ def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, pengui
                 bodies = [{"records": [{"body_mass_g": mass}]} for mass in range(first, first + 100)]
                 connection.sendall(b"".join(encoded("/log_prob", body, cached=True) for body in bodies))
             for connection in opened:
-                received = b""
-                while received.count(b'"results"') < 100:
-                    received += connection.recv(1 << 20)
+                assert [status for status, _ in replies_on(connection, 100)] == [200] * 100
             eventually(lambda version=version: version_served(server) == version)
             memory.append(server.memory_mb())
 

@@ -1,6 +1,5 @@
 """Ways to send requests that an ordinary client does not offer."""
 
-import http.client
 import json
 import socket
 import threading
@@ -22,10 +21,19 @@ def connect(server):
     return socket.create_connection(("127.0.0.1", server.port), timeout=120)
 
 
+def replies_on(connection, count):
+    """The status and answer of each of the replies that are due."""
+    replies = []
+    with connection.makefile("rb") as file:
+        for _ in range(count):
+            status = int(file.readline().split()[1])
+            headers = dict(line.lower().split(b":", 1) for line in iter(file.readline, b"\r\n"))
+            replies.append((status, json.loads(file.read(int(headers[b"content-length"])))))
+    return replies
+
+
 def reply_on(connection):
-    with http.client.HTTPResponse(connection) as response:
-        response.begin()
-        return response.status, json.loads(response.read())
+    return replies_on(connection, 1)[0]
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from densor.schemas.settings import Settings
-from densor.service import metrics
 from densor.service.catalog import Served
 from densor.service.messages import Reply, Request
 
@@ -51,8 +50,6 @@ class Cache:
             for key, reply in (await self.shared.get(others)).items():
                 self._keep(key, reply)
                 found[key] = reply
-        metrics.CACHE_HITS.inc(hits := sum(key in found for key in keys))
-        metrics.CACHE_MISSES.inc(len(keys) - hits)
         return found
 
     def put(self, key: bytes, reply: Reply) -> None:

@@ -22,7 +22,7 @@ from densor.service.bodies import Rows
 from densor.service.catalog import Served
 from densor.service.media import MEDIA_TYPES
 from densor.service.messages import JSON_HEADERS, Headers, Reply
-from densor.service.works import Conditioning, Piece, Sampling, Scoring, Share, encode
+from densor.service.works import Conditioning, Parsed, Piece, Sampling, Scoring, Share, encode
 from densor.tables.files.formats import Format
 
 
@@ -99,7 +99,7 @@ async def _piece(asked: Asked) -> Piece:
     """A table is parsed whole, since only a whole column shows its decimal mark or its order of dates."""
     if isinstance(asked.rows, list):
         return asked.rows
-    return (await asyncio.to_thread(asked.served.model.table.parse_frame, asked.rows)).T
+    return Parsed(asked.rows, await asyncio.to_thread(asked.served.model.table.parse_frame, asked.rows))
 
 
 async def _in_slices(batcher: Batcher, work: Work[Piece, Share], rows: Piece) -> list[Share]:

@@ -114,19 +114,27 @@ class Catalog:
         return self._resolving[reference]
 
     async def _resolve(self, reference: str) -> Served:
-        name, tag = split_reference(reference)
-        try:
-            listing = await asyncio.to_thread(self.registry.listing, name)
-            served = await self._first_sound(listing, listing.candidates(tag))
-        except NotFoundError:
-            self._routes.pop(reference, None)
-            raise
+        served = await self._look_up(reference)
+        if self._routes.get(reference) is served:
+            return served
+        # Loading takes time, in which the version may have been rolled back.
+        while (latest := await self._look_up(reference)) is not served:
+            served = latest
         if self._routes.get(reference) is not served:
             self._routes[reference] = served
             served.used = time.monotonic()
             log.info("serving", extra={"reference": reference, **served.signature})
-            self._evict()
+        self._evict()
         return served
+
+    async def _look_up(self, reference: str) -> Served:
+        name, tag = split_reference(reference)
+        try:
+            listing = await asyncio.to_thread(self.registry.listing, name)
+            return await self._first_sound(listing, listing.candidates(tag))
+        except NotFoundError:
+            self._routes.pop(reference, None)
+            raise
 
     async def _first_sound(self, listing: Listing, versions: list[int]) -> Served:
         """An alias on a bad version keeps its earlier meaning, also in a worker that has just started."""

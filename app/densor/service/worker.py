@@ -40,7 +40,10 @@ class Worker:
         """Called once a reply is on its way."""
         if reply.scored:
             self.monitor.add(served, reply.scored)
-        if key and not is_hit:
+        if is_hit:
+            metrics.CACHE_HITS.inc()
+        elif key:
+            metrics.CACHE_MISSES.inc()
             self.cache.put(key, reply)
 
     def record(self, request_id: bytes, route: str, status: int, started: float) -> None:

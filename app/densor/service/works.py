@@ -1,11 +1,14 @@
 """What a batch of each call does: parse once, run the model once, and write each caller's share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import polars as pl
 from msgspec import Raw
 
 from densor.queries.proposal import Mask
@@ -19,10 +22,25 @@ from densor.service.catalog import Served
 from densor.service.monitor import pack_scored
 from densor.tables.table import Table
 
-Piece = list[Raw] | Cells
-"""Some of a request's records: JSON texts, or a table's cells with the rows as their first axis."""
-
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=np.generic.item).encode
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A table's rows, as they were sent and as cells."""
+
+    frame: pl.DataFrame
+    cells: Cells
+
+    def __len__(self) -> int:
+        return self.cells.shape[1]
+
+    def __getitem__(self, rows: slice | list[int]) -> "Parsed":
+        return Parsed(self.frame[rows], self.cells[:, rows])
+
+
+Piece = list[Raw] | Parsed
+"""Some of a request's records."""
 
 
 class Share(NamedTuple):
@@ -58,7 +76,7 @@ class Scoring(msgspec.Struct, frozen=True):
         model = self.served.model
         cells = _parse(model.table, items)
         model.check_scorable(cells)
-        scores = model.score_cells(cells, self.explain)
+        scores = model.score_cells(cells, self.explain, partial(_sent, items))
         scored = pack_scored(cells, scores.p_value)
         if self.as_frame:
             frame = scores.frame(model.table.names, self.alpha)
@@ -108,7 +126,15 @@ def _parse(table: Table, items: Sequence[Piece]) -> Cells:
     texts = [item for item in items if isinstance(item, list)]
     if len(texts) == len(items):
         return table.parse_records(decode_records([text for item in texts for text in item]))
-    return np.hstack([_parse(table, [item]) if isinstance(item, list) else item.T for item in items])
+    return np.hstack([_parse(table, [item]) if isinstance(item, list) else item.cells for item in items])
+
+
+def _sent(items: Sequence[Piece], row: int, name: str) -> object:
+    """A value as the caller wrote it."""
+    item, span = next(pair for pair in zip(items, _spans(items), strict=True) if row < pair[1].stop)
+    row -= span.start
+    record = decode_records([item[row]])[0] if isinstance(item, list) else item.frame.row(row, named=True)
+    return record.get(name)
 
 
 def _spans(items: Sequence[Piece]) -> Iterator[slice]:
