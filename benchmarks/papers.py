@@ -10,6 +10,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -29,22 +30,19 @@ from densor.training.sizing import size
 
 RECIPES, RESULTS = ROOT / "models" / "recipes", ROOT / ".papers_cache"
 
-# Binary sets: Germain et al. (2015), Table 4. Real sets: Uria et al. (2016).
-# "best" is the best figure in those tables.
+# Binary sets: Germain et al. (2015). Real sets: Uria et al. (2016). Both give `orderless` 16 orders.
+# BSDS300: Li and Kluger (2022), from other patches and far longer training.
 PUBLISHED = {
-    "adult": {"nade": -13.19, "orderless": -13.19, "best": -13.12},
-    "connect4": {"nade": -11.99, "orderless": -12.58, "best": -11.90},
-    "dna": {"nade": -84.81, "orderless": -82.31, "best": -79.66},
-    "mushrooms": {"nade": -9.81, "orderless": -9.69, "best": -9.68},
-    "nips": {"nade": -273.08, "orderless": -272.39, "best": -272.39},
-    "red_wine": {"rnade": -9.36, "orderless": -8.76, "best": -8.76},
-    "parkinsons": {"rnade": -0.90, "orderless": -1.13, "best": -0.90},
+    "adult": {"nade": -13.19, "orderless": -13.19, "made": -13.12},
+    "connect4": {"nade": -11.99, "orderless": -12.58, "made": -11.90},
+    "dna": {"nade": -84.81, "orderless": -82.31, "made": -79.66},
+    "mushrooms": {"nade": -9.81, "orderless": -9.69, "made": -9.68},
+    "nips": {"nade": -273.08, "orderless": -272.39, "made": -277.28},
+    "red_wine": {"rnade": -9.36, "orderless": -8.76},
+    "parkinsons": {"rnade": -0.90, "orderless": -1.13, "made": None},
     "bsds300": {"nits": 155.91, "nits-conv": 163.35, "zuko": 157.31},
     "pixels": {"nits-conv": None, "made": None},
 }
-BEST_IS_ORDERLESS = ("dna", "red_wine")
-"""There the validation rows chose the recipe that the `orderless` part already runs."""
-
 FOLDED = ("red_wine", "parkinsons")
 FOLDS = 10
 VALIDATION_PATCHES = 500
@@ -121,7 +119,7 @@ def _run_recipe(name: str, options: TrainOptions) -> dict:
         cells = {key: trained.table.parse_array(rows) for key, rows in split.tests.items()}
         scores.append({key: likelihood.log_prob(rows).mean() for key, rows in cells.items()})
     means = {key: np.mean([score[key] for score in scores]) for key in scores[0]}
-    return means | {"family": options.family, "seconds": np.mean(seconds)}
+    return means | {"seconds": np.mean(seconds)}
 
 
 def _run_zuko(seconds: float) -> dict:
@@ -133,38 +131,34 @@ def _run_zuko(seconds: float) -> dict:
     flows = [flow.train(rows, valid, seconds, rate, clock=time.process_time) for rate in flow.RATES]
     best = max(flows, key=lambda trained: flow.log_prob(trained, valid).mean())
     score = flow.log_prob(best, test, block=256).mean(dtype=float) - np.log(deviation).sum(dtype=float)
-    return {"test": score, "family": "zuko NSF", "seconds": seconds}
+    return {"test": score, "seconds": seconds}
 
 
-def _recipe(name: str, label: str):
+def _recipe(name: str, family: str) -> Path:
     """The flow gets the time that `nits` took, so it goes by that recipe."""
-    return RECIPES / f"{name}-{'nits' if label == 'zuko' else label}.toml"
+    return RECIPES / f"{name}-{'nits' if family == 'zuko' else family}.toml"
 
 
-def _source(name: str, label: str) -> tuple[str, str]:
-    return name, "orderless" if label == "best" and name in BEST_IS_ORDERLESS else label
-
-
-def _kept(name: str, label: str) -> dict | None:
-    path = RESULTS / f"{name}-{label}.json"
+def _kept(name: str, family: str) -> dict | None:
+    path = RESULTS / f"{name}-{family}.json"
     kept = json.loads(path.read_text()) if path.exists() else None
-    return kept if kept and kept["recipe"] == _recipe(name, label).read_text() else None
+    return kept if kept and kept["recipe"] == _recipe(name, family).read_text() else None
 
 
-def run(name: str, label: str) -> None:
-    text = _recipe(name, label).read_text()
-    if label == "zuko":
+def run(name: str, family: str) -> None:
+    text = _recipe(name, family).read_text()
+    if family == "zuko":
         if not _kept(name, "nits"):
             run(name, "nits")
         result = _run_zuko(_kept(name, "nits")["seconds"])
     else:
-        result = _run_recipe(name, load_recipe(_recipe(name, label)))
+        result = _run_recipe(name, load_recipe(_recipe(name, family)))
     RESULTS.mkdir(exist_ok=True)
-    (RESULTS / f"{name}-{label}.json").write_text(json.dumps(result | {"recipe": text}))
+    (RESULTS / f"{name}-{family}.json").write_text(json.dumps(result | {"recipe": text}))
 
 
-def _row(name: str, label: str, result: dict) -> list[str]:
-    published = PUBLISHED[name][label]
+def _row(name: str, family: str, result: dict) -> list[str]:
+    published = PUBLISHED[name][family]
     ours = (
         f"{-result['test'] / 64 / math.log(2):.3f} bits/pixel"
         if name == "pixels"
@@ -172,7 +166,7 @@ def _row(name: str, label: str, result: dict) -> list[str]:
     )
     jittered = f"{result['jittered']:.2f}" if "jittered" in result else ""
     paper = "" if published is None else f"{published:.2f}"
-    return [f"{name}-{label}", result["family"], ours, jittered, paper, f"{result['seconds']:.0f}"]
+    return [f"{name}-{family}", ours, jittered, paper, f"{result['seconds']:.0f}"]
 
 
 def main() -> None:
@@ -183,14 +177,14 @@ def main() -> None:
     # Times are CPU times on one core, so they hold on a machine that is doing other work.
     torch.set_num_threads(1)
     set_threads(1)
-    parts = [(name, label) for name, labels in PUBLISHED.items() for label in labels]
-    for part in dict.fromkeys(_source(*part) for part in parts):
+    parts = [(name, family) for name, families in PUBLISHED.items() for family in families]
+    for part in parts:
         is_asked = any(fnmatch.fnmatch("-".join(part), pattern) for pattern in arguments.patterns)
         if is_asked and (arguments.again or not _kept(*part)):
             print("running", "-".join(part), flush=True)
             run(*part)
-    rows = [_row(*part, result) for part in parts if (result := _kept(*_source(*part)))]
-    header = ["part", "family", "ours", "jittered", "published", "CPU seconds a fit"]
+    rows = [_row(*part, result) for part in parts if (result := _kept(*part))]
+    header = ["part", "ours", "jittered", "published", "CPU seconds a fit"]
     show("Test log-likelihood in nats", header, rows)
 
 

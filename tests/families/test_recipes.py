@@ -55,3 +55,9 @@ def test_a_fault_is_named_in_one_line(tmp_path, text, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"cannot read recipe .*No such file"):
         load_recipe(tmp_path / "r.toml")
+
+
+def test_every_shipped_recipe_is_for_the_family_in_its_name():
+    families = {path.stem: load_recipe(path).family for path in RECIPES.glob("*.toml")}
+    assert families
+    assert families == {stem: stem.partition("-")[2] for stem in families}
