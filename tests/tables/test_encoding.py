@@ -207,6 +207,15 @@ def test_a_range_of_times_limits_weekdays_and_hours(table):
     weekday, hour, _ = (region.limits[variable].classes for variable in table.variables_of(5))
     assert (np.flatnonzero(weekday).tolist(), np.flatnonzero(hour).tolist()) == ([1, 2], [0, 1, 22, 23])
     assert not region.exact
+    np.testing.assert_allclose(hour[[22, 23, 0, 1]], [0.5, 1, 1, 1 / 3600])
+
+
+def test_a_few_seconds_of_traffic_are_drawn_without_rejection():
+    frame = pl.DataFrame({"at": [datetime(2024, 1, 1, 9, 59, 55) + timedelta(seconds=s) for s in range(10)]})
+    table = infer_table(frame, TrainOptions())
+    cells = table.parse_frame(frame)
+    state, centre, *_ = table.encode(np.tile(cells, 100))
+    assert set(table.decode(state, centre, RNG, table.trained_regions(), {})[0]) == set(cells[0])
 
 
 @pytest.mark.parametrize(

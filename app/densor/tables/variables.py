@@ -73,18 +73,20 @@ class Variables:
             return part.decode(state[variable], rng, spans)
 
         cells = np.empty((len(self.columns), state.shape[1]))
+        spans = {index: region.spans for index, region in regions.items()}
         for index, variables in enumerate(self.of_column):
             if index in fixed:
                 cells[index] = fixed[index]
             elif index not in self.moments:
-                cells[index] = drawn(variables[0], regions[index].spans if index in regions else None)
+                cells[index] = drawn(variables[0], spans.get(index))
         # Anchors come first, then move to suit any fixed moment, and only then do the other gaps follow them.
         for index, moment in sorted(
             self.moments.items(), key=lambda m: (m[1].anchor is not None, m[0] not in fixed)
         ):
             variables = self.of_column[index]
             if index not in fixed:
-                cells[index] = moment.join([drawn(v) for v in variables], cells[moment.anchor or 0], rng)
+                pieces = [drawn(variable) for variable in variables]
+                cells[index] = moment.join(pieces, cells[moment.anchor or 0], spans.get(index), rng)
             elif (
                 moment.anchor is not None and moment.anchor not in fixed and state[variables[0], 0] != ABSENT
             ):

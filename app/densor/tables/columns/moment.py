@@ -92,12 +92,31 @@ class Moment(Clock):
         distance = (cells - (self.low + self.high) / 2) / scale
         return np.asarray(math.log(self._gap_unit / (math.pi * scale)) - np.log1p(distance**2))
 
-    def join(self, pieces: list[Floats], anchor: Floats, rng: np.random.Generator) -> Floats:
+    def _places(self, hours: Floats, spans: Spans | None) -> tuple[Floats, Floats]:
+        """The first place that may be drawn in each hour of the day, and how many may.
+
+        A span shorter than a day meets each hour once, so draws can keep to it and need not be rejected.
+        """
+        first, count = np.zeros_like(hours), np.full_like(hours, round(HOUR / self.step))
+        if spans is None or len(spans) != 1:
+            return first, count
+        low, high = dates.to_wall_clock(spans[0], self.zone)
+        if not 0 <= high - low < DAY - HOUR:
+            return first, count
+        first_hour = _floor(low, HOUR)
+        start = (first_hour + (np.nan_to_num(hours) - first_hour) % 24) * HOUR
+        first = -_floor(start - low, self.step).clip(max=0)
+        return first, (np.minimum(_floor(high - start, self.step) + 1, count) - first).clip(0)
+
+    def join(
+        self, pieces: list[Floats], anchor: Floats, spans: Spans | None, rng: np.random.Generator
+    ) -> Floats:
         """The reverse of `split`, with the place within the hour drawn."""
         values = dict(zip(self.pieces, pieces, strict=True))
         clock = np.zeros_like(pieces[0])
         if "hour" in values:
-            clock = values["hour"] * HOUR + rng.integers(round(HOUR / self.step), size=len(clock)) * self.step
+            first, count = self._places(values["hour"], spans)
+            clock = values["hour"] * HOUR + (first + np.floor(rng.random(len(clock)) * count)) * self.step
         if self.kind == "time":
             return clock.round(6)
         if self.anchor is None:
@@ -119,7 +138,7 @@ class Moment(Clock):
         return np.array([[spans.min(), spans.max()] - gaps]).clip(FIRST, LAST)
 
     def limits(self, spans: Spans, null: bool) -> list[Limit]:
-        """For each piece, at least every value that the spans touch."""
+        """For each piece, at least every value that the spans touch; an hour may count only in part."""
         ends = dates.to_wall_clock(spans.ravel(), self.zone).reshape(-1, 2)
         hours = _floor(ends, HOUR) + 24 * _MONDAY
         of_week = np.arange(7 * 24)
@@ -137,6 +156,8 @@ class Moment(Clock):
             else:
                 within = part.span(-math.inf, math.inf) if len(spans) else spans
             limits.append(part.limit(within, null))
+            if piece == "hour":
+                limits[-1].classes[:24] *= self._places(np.arange(24.0), spans)[1] * self.step / HOUR
         return limits
 
     def describe(self) -> dict[str, Any]:
