@@ -35,8 +35,8 @@ FOLDS = 5
 CROSS_FITTED_BELOW = 2000
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 50_000
 MOST_SUMMARISED_CELLS = 1 << 22
-TRAINING_SHARE_OF_TIME = 0.9
-"""The rest of `max_time` is for calibration."""
+CALIBRATION_ROWS = 40_000
+"""Calibration takes about as long as training on this many rows, and must fit in `max_time` too."""
 
 MOST_THREADS = 8
 """A batch is too small to share among more."""
@@ -65,6 +65,7 @@ class Job:
     recipe: Recipe
     deadline: float | None = None
     on_progress: Callable[[Progress], None] | None = None
+    spare_rows: int = 0
     stretch: tuple[float, float] = (0.0, 1.0)
 
     def cells(self, index: Array) -> Cells:
@@ -80,7 +81,11 @@ class Job:
         rows = Rows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
         with _own_torch_state(options.seed, device):
             density = families.build(options.family, table.layout, self.recipe.architecture, schedule.dropout)
-            trainer = Trainer(density, schedule, self._seconds(), np.random.default_rng(options.seed), device)
+            rng, spare = (
+                np.random.default_rng(options.seed),
+                self.spare_rows * (self.stretch[1] - self.stretch[0]),
+            )
+            trainer = Trainer(density, schedule, self._seconds(), rng, device, spare)
             outcome = trainer.run(rows, None if valid is None else table.encode(valid), self._report, stop_at)
         return Likelihood(table, density, Runner(device).eager()), outcome
 
@@ -115,8 +120,16 @@ def fit(
     table = infer_table(frame, options, inherit)
     if on_table:
         on_table(table)
-    deadline = options.max_time and start + TRAINING_SHARE_OF_TIME * options.max_time
-    job = Job(table, frame, options, size(table.layout, frame.height, options), deadline, on_progress)
+    deadline = options.max_time and start + options.max_time
+    job = Job(
+        table,
+        frame,
+        options,
+        size(table.layout, frame.height, options),
+        deadline,
+        on_progress,
+        CALIBRATION_ROWS,
+    )
     index = np.random.default_rng(options.seed).permutation(frame.height)
     if valid is None and frame.height < CROSS_FITTED_BELOW:
         likelihood, folds, outcome = _cross_fit(job, index)

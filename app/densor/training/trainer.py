@@ -86,7 +86,10 @@ class Step:
 
 
 class Trainer:
-    """Runs a schedule that ends after its steps or within `seconds`, whichever comes first."""
+    """Runs a schedule that ends after its steps or within `seconds`, whichever comes first.
+
+    It leaves spare the time that `spare_rows` more rows would take, or at most half of `seconds`.
+    """
 
     def __init__(
         self,
@@ -95,6 +98,7 @@ class Trainer:
         seconds: float | None,
         rng: np.random.Generator,
         device: torch.device,
+        spare_rows: float = 0,
     ) -> None:
         self.density, self.schedule, self.seconds, self.rng, self.device = (
             density,
@@ -103,6 +107,7 @@ class Trainer:
             rng,
             device,
         )
+        self.spare_steps = spare_rows / schedule.batch_size
         self.owner = np.array([variable.column for variable in density.layout])
 
     def run(
@@ -123,7 +128,7 @@ class Trainer:
             step(batch, self.schedule.learning_rate * rate_share(fraction))
             torch._foreach_lerp_(averaged, weights, 1 / (1 + AVERAGED_SHARE * (steps - 1)))
             elapsed = time.perf_counter() - start
-            fraction = min(max(steps / self.schedule.steps, elapsed / (self.seconds or np.inf)), 1)
+            fraction = self._fraction(steps, elapsed)
             if valid is not None and fraction * CHECKS >= len(curve) + 1:
                 train_score, valid_score = self._score(average, seen, rows=512), self._score(average, valid)
                 curve.append(CurvePoint(step=steps, seconds=elapsed, train=train_score, valid=valid_score))
@@ -135,6 +140,10 @@ class Trainer:
         torch._foreach_copy_(weights, best)
         self.density.eval().zero_grad()
         return Outcome(curve, best_fraction)
+
+    def _fraction(self, steps: int, elapsed: float) -> float:
+        needed = elapsed * (1 + min(self.spare_steps / steps, 1))
+        return min(max(steps / self.schedule.steps, needed / (self.seconds or np.inf)), 1)
 
     def _batches(self, train: Rows) -> Iterator[Batch]:
         size, share = min(self.schedule.batch_size, len(train)), self.schedule.complete_share
