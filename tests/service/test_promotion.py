@@ -1,6 +1,7 @@
 """The server follows the registry, and never serves a bad version."""
 
 import hashlib
+import itertools
 import json
 import os
 import pickle
@@ -16,7 +17,7 @@ from densor.registry.store import Registry
 from densor.registry.version import MANIFEST, WEIGHTS
 from densor.schemas.errors import RegistryError
 from tests.servers import eventually, running
-from tests.service.traffic import NO_STORE, about, connections, encoded, problem, replies_on, under_load
+from tests.service.traffic import NO_STORE, about, connections, encoded, problem, reply_on, under_load
 
 
 def forge(stored, weights):
@@ -131,15 +132,18 @@ def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, pengui
     narrow, registry, memory = penguins.select("body_mass_g"), Registry(tmp_path), []
     model = densor.fit(narrow, valid=narrow, recipe={"schedule": {"steps": 2}}, device="cpu")
     registry.register("penguins", model)
-    with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 20) as opened:
-        for reload in range(50):
+    masses = itertools.count()
+    with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 100) as opened:
+        for _ in range(50):
             version = registry.register("penguins", model, promote=True).version
-            for index, connection in enumerate(opened):
-                first = (reload * 20 + index) * 100
-                bodies = [{"records": [{"body_mass_g": mass}]} for mass in range(first, first + 100)]
-                connection.sendall(b"".join(encoded("/log_prob", body, cached=True) for body in bodies))
-            for connection in opened:
-                assert [status for status, _ in replies_on(connection, 100)] == [200] * 100
+            for path in ["/log_prob"] * 16 + [
+                "/log_prob?alpha=0.1"
+            ] * 4:  # The express lane, then the gateway.
+                for connection in opened:
+                    connection.sendall(
+                        encoded(path, {"records": [{"body_mass_g": next(masses)}]}, cached=True)
+                    )
+                assert all(reply_on(connection)[0] == 200 for connection in opened)
             eventually(lambda version=version: version_served(server) == version)
             memory.append(server.memory_mb())
 
