@@ -85,6 +85,7 @@ def test_the_first_accent_may_come_late(read):
         ("t.csv", CLEAN + "1,2,3,4,5,6\n", "row 6 has more cells than the header"),
         ("t.csv", CLEAN + "Total,,,35.75,\n", "the last row holds totals"),
         ("t.csv", "shop,sales\na,1\nb,2\nTotal,3\n", "the last row holds totals"),
+        ("t.csv", 'a,b\n1,x\n2,"y\n3,z\n', "row 3 opens a quote that is never closed"),
         ("t.csv", "a,b,a\n1,2,3\n", "2 columns are named 'a'"),
         ("t.csv", "1.5,2.5\n3.5,4.5\n", "add a row of column names"),
         ("t.jsonl", '{"a": 1}\n{"a": NaN}\n', "line 2: .*write null"),
@@ -98,6 +99,11 @@ def test_the_first_accent_may_come_late(read):
 def test_a_bad_file_is_named_with_the_cause(read, name, content, cause):
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         read(content, name)
+
+
+def test_a_cell_may_be_long_and_span_lines(read):
+    text = "line\n" * 50_000 + "end"
+    assert read(gzip.compress(f'a,b\n1,"{text}"\n'.encode()), "t.csv.gz").rows() == [("1", text)]
 
 
 def test_a_shop_called_total_is_a_record(read):

@@ -3,7 +3,9 @@
 import codecs
 import csv
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import IO, NamedTuple
 
@@ -22,6 +24,8 @@ MAX_ROW_BYTES = 1 << 22
 _DELIMITERS = set(",;\t|")
 _HEAD_BYTES = 1 << 20
 _DIALECT_CHARACTERS = 1 << 13
+
+csv.field_size_limit(max(csv.field_size_limit(), _HEAD_BYTES))
 
 
 class _Shape(NamedTuple):
@@ -77,11 +81,12 @@ def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
         ragged.append(row)
         return "error"
 
-    yield_empty = True
+    block, rows = pl.DataFrame(schema=dict.fromkeys(shape.names, pl.String)), shape.rows_above_data
     try:
-        for batch in _open(file, shape, judge):
-            yield_empty = False
-            yield pl.DataFrame(batch)
+        reader = _open(file, shape, judge)
+        for block in map(pl.DataFrame, reader):
+            rows += block.height
+            yield block
     except pa.ArrowInvalid:
         if not ragged:
             raise
@@ -91,8 +96,17 @@ def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
             if row.actual_columns < row.expected_columns
             else f"row {row.number} has more cells than the header; quote text that holds {shape.delimiter!r}"
         ) from None
-    if yield_empty:
-        yield pl.DataFrame(schema=dict.fromkeys(shape.names, pl.String))
+    if block.is_empty():
+        yield block
+    elif "\n" in block[-1, -1] and not _ends_in_a_quote(file):
+        # The parser takes all that follows for one cell, and says nothing.
+        raise InputError(f"row {rows} opens a quote that is never closed")
+
+
+def _ends_in_a_quote(file: IO[bytes]) -> bool:
+    file.seek(0)
+    tail = deque(iter(partial(file.read, _HEAD_BYTES), b""), maxlen=2)
+    return b"".join(tail).rstrip(b" \r\n\0").endswith(b'"')
 
 
 def _open(file: IO[bytes], shape: _Shape, judge: object) -> Iterable[pa.RecordBatch]:
