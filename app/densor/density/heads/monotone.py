@@ -16,7 +16,7 @@ from densor.density.heads.base import REACH, NumberHead
 from densor.density.numerics import TINY, log_sigmoid_between, one_minus_exp, safe_log, sinh
 
 NARROWEST = 1e-12
-SECTIONS, ROUNDS = 8, 6
+SECTIONS, ROUNDS = 4, 8
 """A draw cuts its bracket into so many sections, so many times, and interpolates in the last."""
 
 
@@ -65,7 +65,8 @@ class Weights(NamedTuple):
         return ((z - self.location) * self.rate - self.means) * self.rates
 
     def cdf(self, offsets: Tensor) -> Tensor:
-        values = 1 / (1 + (-offsets).clamp(max=80).exp())
+        # Far below -30 the exponential changes nothing, and underflows slowly.
+        values = 1 / (1 + (-offsets).clamp(-30, 80).exp())
         for layer in self.layers:
             values = layer.values(values)
         return (self.shares * values).sum(0)
