@@ -16,12 +16,16 @@ def test_clean_records_are_flagged_at_alpha(orders_model, new_orders, alpha):
 
 
 @pytest.mark.parametrize("alpha", [0.01, 0.05])
-def test_records_with_half_their_columns_are_flagged_near_alpha(orders_model, new_orders, alpha):
+@pytest.mark.parametrize(("same_half", "factor"), [(False, 1.5), (True, 3)])
+def test_records_with_half_their_columns_are_flagged_near_alpha(
+    orders_model, new_orders, alpha, same_half, factor
+):
+    """The errors of single masks average out over many, so one fixed mask is held to a wider bound."""
     cells = orders_model.parse(new_orders)
     half = np.broadcast_to(np.arange(len(cells))[:, None] % 2 == 1, cells.shape)
-    for omitted in (half, np.random.default_rng(0).permuted(half, axis=0)):
-        p_value = orders_model.score_cells(np.where(omitted, OMITTED, cells)).p_value
-        assert alpha / 1.5 < (p_value <= alpha).mean() < alpha * 1.5
+    omitted = half if same_half else np.random.default_rng(0).permuted(half, axis=0)
+    p_value = orders_model.score_cells(np.where(omitted, OMITTED, cells)).p_value
+    assert alpha / factor < (p_value <= alpha).mean() < alpha * factor
 
 
 @pytest.mark.parametrize("rows", [400, 4000], ids=["cross-fitted", "held out"])

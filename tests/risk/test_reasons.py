@@ -1,6 +1,6 @@
 """The columns that an explanation names."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,15 @@ def test_a_later_week_changes_no_surprise(orders_model, usual):
         reasons_for(orders_model, r) for r in (odd, odd | {"placed": odd["placed"] + timedelta(weeks=99)})
     )
     assert [(r["column"], r["surprise"]) for r in later] == [(r["column"], r["surprise"]) for r in now]
+
+
+def test_an_odd_hour_is_answered_from_the_records_own_week(orders_model, usual):
+    night = datetime(2025, 6, 4, 3)
+    [reason, *_] = reasons_for(orders_model, usual | {"placed": night})
+    expected = datetime.fromisoformat(reason["expected"])
+    assert reason["column"] == "placed"
+    assert 9 <= expected.hour < 17
+    assert abs(expected - night) < timedelta(days=4)
 
 
 def test_a_network_with_one_order_flags_and_explains():

@@ -16,7 +16,7 @@ from densor.queries.risk.reach import Reach
 from densor.queries.risk.reasons import Explainer, Reason
 from densor.queries.risk.scorer import Scorer
 from densor.queries.risk.signals import Signals
-from densor.schemas.layout import OMITTED, Cells, Encoded
+from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded
 
 SMALLEST_P_VALUE = 1e-300
 MOST_MASKED_ROWS, MOST_MASKED_CELLS, MASKS_PER_ROW = 40_000, 1 << 21, 30
@@ -56,17 +56,16 @@ class Detector:
         masked = [
             _masked(own, fold.held_out, len(folds), rng) for own, fold in zip(scorers, folds, strict=True)
         ]
-        signals, observed = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
-        return cls(scorer, complete, PartialCalibration.fit(signals, observed, weight), baseline)
+        signals, present = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
+        return cls(scorer, complete, PartialCalibration.fit(signals, present, weight), baseline)
 
     def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> tuple[Floats, Floats]:
         """Each record's p-value and risk. `terms` are the likelihood's terms for these records."""
         signals = self.scorer(encoded, terms)
         risk = self.complete.risk(signals)
-        observed = cells != OMITTED
-        if not observed.all():
-            rows = ~observed.all(axis=0)
-            risk[rows] = self.partial.risk(self.scorer.for_partial(signals[:, rows]), observed[:, rows])
+        if (rows := (cells == OMITTED).any(axis=0)).any():
+            present = encoded.state[:, rows] != ABSENT
+            risk[rows] = self.partial.risk(self.scorer.for_partial(signals[:, rows]), present)
         risk += self._reach.risk(cells)
         return np.maximum(10**-risk, SMALLEST_P_VALUE), risk
 
@@ -104,11 +103,14 @@ def _keep_ties(scorer: Scorer, held_out: Cells, signals: Floats) -> Floats:
 
 
 def _masked(scorer: Scorer, held_out: Cells, folds: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
-    """The signals of held-out rows with random columns omitted, and the columns that were kept."""
+    """The signals of held-out rows with random columns omitted, and the variables that are left."""
     columns, rows = held_out.shape
     count = min(MASKS_PER_ROW * rows, min(MOST_MASKED_ROWS, MOST_MASKED_CELLS // columns) // folds)
     kept = rng.integers(1, max(columns, 2), count)
     observed = np.arange(columns)[:, None] < kept
     if not scorer.likelihood.density.network.prefix_only:
         observed = rng.permuted(observed, axis=0)
-    return scorer.of_partial(np.where(observed, held_out[:, np.arange(count) % rows], OMITTED)), observed
+    encoded = scorer.likelihood.table.encode(
+        np.where(observed, held_out[:, np.arange(count) % rows], OMITTED)
+    )
+    return scorer.of_partial(encoded), encoded.state != ABSENT

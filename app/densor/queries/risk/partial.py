@@ -20,17 +20,17 @@ class PartialCalibration(BaseModel):
     """
 
     stretches: list[int]
-    """The columns at which a new weight starts. In a wide table neighbours share one."""
+    """The variables at which a new weight starts. In a wide table neighbours share one."""
     location: StoredFloats
     scale: StoredFloats
     smallest_scale: StoredFloats
     calibration: Calibration
 
     @classmethod
-    def fit(cls, signals: Floats, observed: Mask, extremity_weight: float) -> "PartialCalibration":
-        columns, rows = observed.shape
-        stretches = list(range(0, columns, columns * ROWS_PER_WEIGHT // rows + 1))
-        design = _design(observed, stretches)
+    def fit(cls, signals: Floats, present: Mask, extremity_weight: float) -> "PartialCalibration":
+        variables, rows = present.shape
+        stretches = list(range(0, variables, variables * ROWS_PER_WEIGHT // rows + 1))
+        design = _design(present, stretches)
         solver = np.linalg.solve(design @ design.T + RIDGE * np.eye(len(design)), design).T
         # Capped, so that a few wild rows do not decide the fit.
         capped = np.minimum(signals, np.quantile(signals, 0.995, axis=1, keepdims=True))
@@ -48,8 +48,8 @@ class PartialCalibration(BaseModel):
             calibration=calibration,
         )
 
-    def risk(self, signals: Floats, observed: Mask) -> Floats:
-        design = _design(observed, self.stretches)
+    def risk(self, signals: Floats, present: Mask) -> Floats:
+        design = _design(present, self.stretches)
         return self.calibration.risk(
             _standard(signals, design, self.location, self.scale, self.smallest_scale)
         )
@@ -59,7 +59,7 @@ def _standard(signals: Floats, design: Floats, location: Floats, scale: Floats, 
     return (signals - location @ design) / np.maximum(scale @ design, smallest)
 
 
-def _design(observed: Mask, stretches: list[int]) -> Floats:
-    counts = np.add.reduceat(observed.astype(float), stretches)
+def _design(present: Mask, stretches: list[int]) -> Floats:
+    counts = np.add.reduceat(present.astype(float), stretches)
     total = counts.sum(axis=0) + 1
     return np.vstack([counts, np.ones_like(total), np.sqrt(total), np.log(total)])

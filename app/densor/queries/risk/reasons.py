@@ -10,6 +10,8 @@ from densor.queries.conditional import typical_values
 from densor.queries.likelihood import Floats, rows_of
 from densor.queries.risk.scorer import Scorer
 from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded
+from densor.tables.columns.moment import HOUR
+from densor.tables.dates import DAY
 
 Reason = dict[str, Any]
 
@@ -100,4 +102,22 @@ class Explainer:
     def _expected(self, cells: Cells, column: int) -> Floats:
         if self.likelihood.density.network.prefix_only:
             cells = np.where(np.arange(len(cells))[:, None] < column, cells, OMITTED)
-        return typical_values(self.likelihood, cells, column)
+        variables = list(self.table.variables_of(column))
+        on_its_own = np.isfinite(cells[column]) & ~np.isfinite(cells[self.anchor[:, 0] == column]).any(axis=0)
+        in_week = on_its_own & self.calendar[variables].any()
+        expected = np.empty(cells.shape[1])
+        expected[in_week] = [self._likeliest_in_week(record, column) for record in cells.T[in_week]]
+        if not in_week.all():
+            expected[~in_week] = typical_values(self.likelihood, cells[:, ~in_week], column)
+        return expected
+
+    def _likeliest_in_week(self, record: Floats, column: int) -> float:
+        """A median over the training period would tell nothing about a record that comes after it."""
+        moment = self.table.columns[column]
+        assert moment.sort == "moment"
+        step = max(moment.step, HOUR)
+        reach = 3.5 * DAY // step
+        candidates = np.repeat(record[:, None], 2 * int(reach) + 1, axis=1)
+        candidates[column] += np.arange(-reach, reach + 1) * step
+        terms = self.likelihood.terms(self.table.encode(candidates))
+        return float(candidates[column, (terms * ~self.calendar).sum(axis=0).argmax()])

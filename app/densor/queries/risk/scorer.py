@@ -34,11 +34,10 @@ class Scorer:
         encoded = self.likelihood.table.encode(cells)
         return self(encoded, self.likelihood.terms(encoded))
 
-    def of_partial(self, cells: Cells) -> Floats:
+    def of_partial(self, encoded: Encoded) -> Floats:
         """`for_partial` of these records' signals, without working out any terms that it would drop."""
         if self.likelihood.any_order:
-            return self.of_cells(cells)
-        encoded = self.likelihood.table.encode(cells)
+            return self(encoded, self.likelihood.terms(encoded))
         return self.for_partial(self(encoded, np.zeros(encoded.state.shape)))
 
     def for_partial(self, signals: Floats) -> Floats:

@@ -12,6 +12,8 @@ from densor.queries.risk.prototypes import Prototypes
 from densor.schemas.layout import Encoded, Layout
 
 MOST_GROUPED_ROWS = 32_768
+STRAY_SHARE = 0.01
+"""A wrong value can land in any bin, so being rare in its column excuses a value only so far."""
 
 
 class Signals(nn.Module):
@@ -53,6 +55,7 @@ class Signals(nn.Module):
     ) -> Tensor:
         """The signals in that order, shaped (4, rows)."""
         rarity, extremity, log_bin_share = self.histograms(state, centre, width, log_measure)
-        mismatch = log_sum((log_bin_share - terms) * self.histograms.counted - rarity)[None]
+        log_stray = ((-rarity).exp() + STRAY_SHARE).log()
+        mismatch = log_sum((log_bin_share - terms) * self.histograms.counted + log_stray)[None]
         groups = self.prototypes(*self.points(state, centre))
         return torch.cat([mismatch, extremity.sum(0, keepdim=True), groups])
