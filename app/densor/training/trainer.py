@@ -114,7 +114,7 @@ class Trainer:
         self, train: Rows, valid: Encoded | None, report: Callable[[Progress], None], stop_at: float = 1.0
     ) -> Outcome:
         """Leaves the best weights in the density; without `valid`, those at `stop_at` of the schedule."""
-        start = time.perf_counter()
+        deadline = time.perf_counter() + (self.seconds or np.inf)
         seen = train.encode(train.index[:CHECKED_ROWS])
         with torch.no_grad():
             self.density.network.output_bias.copy_(self.density.initial_outputs(torch.tensor(seen.state)))
@@ -124,11 +124,12 @@ class Trainer:
         weights = [parameter.detach() for parameter in self.density.parameters()]
         curve: list[CurvePoint] = []
         best, best_fraction, best_check, fraction = averaged, stop_at, 0, 0.0
+        start = time.perf_counter()
         for steps, batch in enumerate(self._batches(train), start=1):
             step(batch, self.schedule.learning_rate * rate_share(fraction))
             torch._foreach_lerp_(averaged, weights, 1 / (1 + AVERAGED_SHARE * (steps - 1)))
             elapsed = time.perf_counter() - start
-            fraction = self._fraction(steps, elapsed)
+            fraction = self._fraction(steps, elapsed, max(deadline - start, 1e-3))
             if valid is not None and fraction * CHECKS >= len(curve) + 1:
                 train_score, valid_score = self._score(average, seen, rows=512), self._score(average, valid)
                 curve.append(CurvePoint(step=steps, seconds=elapsed, train=train_score, valid=valid_score))
@@ -141,9 +142,9 @@ class Trainer:
         self.density.eval().zero_grad()
         return Outcome(curve, best_fraction)
 
-    def _fraction(self, steps: int, elapsed: float) -> float:
+    def _fraction(self, steps: int, elapsed: float, seconds: float) -> float:
         needed = elapsed * (1 + min(self.spare_steps / steps, 1))
-        return min(max(steps / self.schedule.steps, needed / (self.seconds or np.inf)), 1)
+        return min(max(steps / self.schedule.steps, needed / seconds), 1)
 
     def _batches(self, train: Rows) -> Iterator[Batch]:
         size, share = min(self.schedule.batch_size, len(train)), self.schedule.complete_share
