@@ -15,6 +15,8 @@ from densor.schemas.errors import InputError
 from densor.schemas.options import Device
 
 CPU = torch.device("cpu")
+LARGEST_EAGER_BLOCK = 1024
+"""Plain torch wants larger blocks to hide its overhead, but past this its temporaries page-fault."""
 
 
 def pick_device(device: Device) -> torch.device:
@@ -46,7 +48,9 @@ class Runner:
         """
         module = module.to(self.device, self.dtype).eval()
         if not self.compiled:
-            return EagerProgram(module, examples, 4 * block, self.device, self.dtype)
+            return EagerProgram(
+                module, examples, min(4 * block, LARGEST_EAGER_BLOCK), self.device, self.dtype
+            )
         if self.device.type == "cuda":
             return CudaProgram(module, examples, block, self.device, fuse)
         make = partial(export, module, examples)
