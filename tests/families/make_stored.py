@@ -31,7 +31,7 @@ def images():
     rng = np.random.default_rng(0)
     pixels = (rng.integers(0, 200, (300, 1, 1, 3)) + rng.integers(0, 56, (300, 2, 2, 3))).astype(np.uint8)
     upper_half = [pixels[0, 0].tolist(), None]
-    return pixels[::2], pixels[1::2], [{"image": image} for image in [*pixels[:3].tolist(), upper_half]]
+    return pixels[::2], pixels[1::2], [{"image": image} for image in [*pixels[:6:2].tolist(), upper_half]]
 
 
 def main():
@@ -43,6 +43,7 @@ def main():
         densor.save(model, family, registry=folder)
         scores = model.score(records).select("log_prob", "risk").to_dict(as_series=False)
         expected[family] = {"records": records, **scores}
+    (folder / ".lock").unlink()
     lines = [f" {json.dumps(family)}: {json.dumps(answers)}" for family, answers in expected.items()]
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -84,6 +84,8 @@ def test_a_prefix_is_scored_and_anything_else_refused(grey):
 def test_the_next_pixel_has_a_conditional(grey):
     found = grey.conditional([{"image": [[150, 152, 149], None]}], targets=["image[1][0]"])
     assert found["image[1][0].mean"][0] == pytest.approx(150, abs=4)
+    with pytest.raises(InputError, match="name a pixel"):
+        grey.conditional([{}], targets=["image"])
 
 
 def test_every_form_of_an_image_gives_the_same_cells(table):

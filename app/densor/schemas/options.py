@@ -33,9 +33,9 @@ class Schedule(Strict):
     learning_rate: FiniteFloat = Field(default=0.01, gt=0)
     weight_decay: FiniteFloat = Field(default=0.1, ge=0)
     sparsity: FiniteFloat = Field(default=0.0, ge=0)
-    """Each step moves every matrix entry towards zero by this share of the learning rate, like a lasso."""
+    """Each step moves AdamW's matrices towards zero by this share of the learning rate, like a lasso."""
     optimizer: Literal["muon", "adamw"] = "muon"
-    """For the matrices. Muon learns faster; AdamW overfits a wide table of few rows later."""
+    """For square matrices. Muon learns faster; AdamW overfits a wide table of few rows later."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     complete_share: float = Field(default=0.5, ge=0, le=1)
 

@@ -37,6 +37,13 @@ class ImageTable(Table):
         places = np.ndindex(*(*self.shape, 1)[:3])
         return tuple(replace(v, place=(r, c, k)) for v, (r, c, k) in zip(super().layout, places, strict=True))
 
+    def index(self, name: str, loc: Location = ()) -> int:
+        if name == IMAGE:
+            raise InputError(
+                f"name a pixel, such as {self.names[-1]!r}; to complete an image, sample it", loc
+            )
+        return super().index(name, loc)
+
     def describe(self) -> list[dict[str, Any]]:
         return [self.columns[0].describe() | {"name": IMAGE, "kind": IMAGE, "shape": self.shape}]
 
