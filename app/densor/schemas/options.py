@@ -8,7 +8,6 @@ from densor.schemas.choices import Device as Device
 from densor.schemas.choices import Family as Family
 from densor.schemas.conditions import Strict
 
-
 Units = Annotated[int, Field(gt=0, le=256)]
 
 
