@@ -65,7 +65,7 @@ def compare_with_dask(model, frame, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--registry", type=Path, help="one that holds `adult`, to skip the training")
+    parser.add_argument("--registry", type=Path, help="keeps the trained model for later runs")
     parser.add_argument("--rows", type=int, nargs="*", default=[1000, 1_000_000])
     parser.add_argument("--dask-rows", type=int, default=10_000_000, help="0 leaves the comparison out")
     options = parser.parse_args()
@@ -74,8 +74,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DENSOR_REGISTRY"] = str((options.registry or Path(folder, "models")).absolute())
         os.chdir(folder)
-        if not options.registry:
-            densor("train", ADULT, "--name", "adult")
+        if not Path(os.environ["DENSOR_REGISTRY"], "adult").exists():
+            seconds, _, megabytes = densor("train", ADULT, "--name", "adult")
+            print(f"train: {seconds:.0f} s, at most {megabytes:.0f} MB")
         print(f"--help: {statistics.median(densor('--help')[0] for _ in range(9)):.2f} s")
         list(time_commands("adult", typed, 10_000, "parquet"))  # Fills the cache of compiled graphs.
         cases = [(rows, extension) for rows in options.rows for extension in ("parquet", "csv")]

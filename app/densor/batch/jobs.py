@@ -103,7 +103,7 @@ def _suggesting_keep() -> Iterator[None]:
 
 def _reasons(model: Model, records: pl.DataFrame, flagged: pl.Series) -> pl.Series:
     """For the flagged rows only: reasons cost a pass per column, and a normal row has none worth reading."""
-    reasons = model.score(records.filter(flagged), explain=True)["reasons"]
+    reasons: pl.Series = model.score(records.filter(flagged), explain=True)["reasons"]
     return reasons.gather((flagged.cum_sum().cast(pl.Int64) - 1).set(~flagged, None))
 
 
