@@ -14,7 +14,7 @@ from densor.tables.dates import DAY
 from densor.tables.inference.labels import is_named_as_code, words_of
 from densor.tables.inference.numbers import fit_number
 
-_STEPS = {
+_STEPS: dict[float, str] = {
     DAY: "a day",
     HOUR: "an hour",
     **{60 * minutes: f"{minutes} minutes" for minutes in (30, 15, 10, 5)},
