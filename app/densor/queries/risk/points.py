@@ -39,11 +39,11 @@ class Points(nn.Module):
         values = points._values(centre)
         low, median, high = torch.from_numpy(np.quantile(values, [0.25, 0.5, 0.75], axis=1, keepdims=True))
         robust = torch.where(high > low, (high - low) / 1.35, _deviation(values))
-        points.bend = torch.stack([median, STRAIGHT_WITHIN * robust]).float()
+        points.bend = nn.Buffer(torch.stack([median, STRAIGHT_WITHIN * robust]).float())
         raw = points._raw(state, centre)
         spread = _deviation(raw)
         spread[len(values) :].clamp_(min=SMALLEST_CLASS_SPREAD)
-        points.standard = torch.stack([raw.mean(1, keepdim=True), spread])
+        points.standard = nn.Buffer(torch.stack([raw.mean(1, keepdim=True), spread]))
         return points
 
     def forward(self, state: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,7 +33,7 @@ class Prototypes(nn.Module):
         self.directions, self.damping = nn.Buffer(directions), nn.Buffer(damping)
         volume = (variances / variances.amin(1, keepdim=True)).log()
         polynomial = [1 / variances, -2 * means / variances, means**2 / variances + volume]
-        self.cost = constant(torch.cat(polynomial).T.contiguous())
+        self.cost = constant(torch.cat(polynomial))
 
     @classmethod
     def fit(cls, points: Tensor) -> "Prototypes":
@@ -59,10 +59,13 @@ class Prototypes(nn.Module):
 
     def forward(self, points: Tensor, present: Tensor) -> Tensor:
         """Isolation and distance, shaped (2, rows), over the features that are present."""
-        cost = self.cost @ torch.cat([points * points, points, present])
+        # With rows first the constant matrices come second, where the engine is far quicker for one row.
+        points, present = points.t(), present.t()
+        cost = torch.cat([points * points, points, present], dim=1) @ self.cost
         # The further a record lies from its nearest group, the more groups have a say.
-        least = cost.amin(0, keepdim=True).relu()
-        weights = ((least - cost) * (SHARPNESS / (least + RIDGE * len(self.means)))).exp()
-        residual = (points - self.means @ weights / weights.sum(0, keepdim=True)) * present
-        whitened = residual - self.directions @ (self.damping * (self.directions.t() @ residual))
-        return (torch.cat([least, (whitened * whitened).sum(0, keepdim=True)]) + SMALLEST_VARIANCE).sqrt()
+        least = cost.amin(1, keepdim=True).relu()
+        weights = (cost * (-SHARPNESS / (least + RIDGE * len(self.means)))).softmax(1)
+        residual = (points - weights @ self.means.t()) * present
+        whitened = residual - (residual @ self.directions) @ (self.damping * self.directions.t())
+        squares = torch.cat([least, (whitened * whitened).sum(1, keepdim=True)], dim=1)
+        return (squares + SMALLEST_VARIANCE).sqrt().t()
