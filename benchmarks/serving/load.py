@@ -47,7 +47,7 @@ def bodies(records: int) -> Path:
     path = HOME / f"bodies-{records}.jsonl"
     batches = [part.to_dicts() for part in adult_rows(max(1000, 10 * records)).iter_slices(records)]
     lines = [json.dumps({"records": [first | {"fnlwgt": 999999}, *rest]}) for first, *rest in batches]
-    path.write_text("\n".join(lines))
+    path.write_text("\n".join(dict.fromkeys(lines)))
     return path
 
 

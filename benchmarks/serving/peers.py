@@ -57,7 +57,7 @@ def best(stack: ExitStack, name: str, model: str, settings, clients: int):
     for setting in settings:
         own = stack.enter_context(ExitStack())
         server = own.enter_context(peer(name, model, *setting))
-        wrk(server, clients, 1)
+        wrk(server, clients, 2)  # A second worker may still be starting.
         rate = wrk(server, clients, 2).answered if len(settings) > 1 else 0
         freeze(server)
         trials = sorted([*trials, (rate, setting, server, own)], key=lambda trial: -trial[0])

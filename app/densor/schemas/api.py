@@ -117,7 +117,7 @@ class UnusualAnswer(Answer):
 
 
 class Distribution(BaseModel):
-    """A category has `probabilities`; a number or a time has `mean`, `quantiles` and, given a value, `cdf`."""
+    """A category has `probabilities`; a number or time has `mean`, `quantiles` and, given a value, `cdf`."""
 
     probabilities: dict[str, float] | None = None
     mean: Any = None

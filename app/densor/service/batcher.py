@@ -128,9 +128,11 @@ class Batcher:
         metrics.BATCH_ROWS.observe(rows)
         if len(self._rows_per_second) >= MOST_PACES:
             self._rows_per_second.clear()
-        # A refusal can be instant, which says nothing about the pace of real work.
-        if not all(isinstance(result, Exception) for result in results):
-            self._rows_per_second[hash(lane)] = rows / seconds
+        if all(isinstance(result, Exception) for result in results):
+            return  # A refusal can be instant, which says nothing about the pace of real work.
+        # Nor does a very short batch show that the pace has dropped: its time is mostly overhead.
+        known = self._rows_per_second.get(hash(lane), 0) if seconds < LOOP_SECONDS / 10 else 0
+        self._rows_per_second[hash(lane)] = max(rows / seconds, known)
 
 
 def _take(jobs: deque[Job], budget: int) -> tuple[list[Job], int]:

@@ -1,6 +1,7 @@
 """Whole replies by request: in this process first, then in Redis if there is one."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
@@ -44,7 +45,7 @@ class Cache:
 
     async def get(self, keys: list[bytes]) -> dict[bytes, Reply]:
         """The replies that were found, by key."""
-        local = self._local or {}
+        local: Mapping[bytes, Reply] = self._local or {}
         found = {key: local[key] for key in keys if key in local}
         if self.shared and (others := [key for key in keys if key not in found]):
             for key, reply in (await self.shared.get(others)).items():

@@ -64,7 +64,7 @@ class Express:
         self._head = lru_cache(1024)(self._read_head)  # A client's heads differ in little but the length.
         self._most_records = min(SMALL_ROWS, worker.settings.max_records)
         self._waiting: list[_Ticket] = []
-        self._batches: set[asyncio.Task[None]] = set()
+        self._draining: asyncio.Task[None] | None = None
 
     def takes(self, connection: Connection, data: bytes) -> bool:
         """Whether these bytes are a request for the lane, or the start of one with all of its head."""
@@ -77,9 +77,9 @@ class Express:
             return True
         if (ticket := self._ticket(connection, data, head.request, body)) is None:
             return False
-        if not 0 < len(self._waiting) < SMALL_ROWS:
-            self._start_batch()
         self._waiting.append(ticket)
+        if self._draining is None or self._draining.done():
+            self._draining = self._loop.create_task(self._drain())
         return True
 
     def _read_head(self, text: bytes) -> _Head | None:
@@ -115,16 +115,16 @@ class Express:
             connection, data, request, started, work, records, worker.cache.key(request, body, served)
         )
 
-    def _start_batch(self) -> None:
-        """It runs once the event loop has read every connection that is ready."""
-        self._waiting = []
-        batch = self._loop.create_task(self._answer(self._waiting))
-        self._batches.add(batch)
-        batch.add_done_callback(self._batches.discard)
+    async def _drain(self) -> None:
+        """One batch at a time, each once the event loop has read every connection that is ready."""
+        while True:
+            batch, self._waiting = self._waiting[:SMALL_ROWS], self._waiting[SMALL_ROWS:]
+            await self._answer(batch)
+            if not self._waiting:
+                return
+            await asyncio.sleep(0)
 
     async def _answer(self, tickets: list[_Ticket]) -> None:
-        if tickets is self._waiting:
-            self._waiting = []
         try:
             await self._look_up([ticket for ticket in tickets if ticket.key])
             self._score([ticket for ticket in tickets if not ticket.is_hit])

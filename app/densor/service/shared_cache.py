@@ -45,7 +45,7 @@ class SharedCache:
     def __init__(self, url: str, seconds: int) -> None:
         # The exchange as a whole has a time-out, which is cheaper than one for each read and write.
         pool = ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
-        self._connection = pool.make_connection()
+        self._connection = pool.connection_class(**pool.connection_kwargs)
         self._seconds = seconds
         self._loop = asyncio.get_running_loop()
         self._reads: Reads = []
@@ -105,7 +105,7 @@ class SharedCache:
 
     async def _round_trip(self, names: list[bytes], writes: dict[bytes, bytes]) -> list[bytes | None]:
         """The client's own pipeline packs commands in Python, which takes longer than running them."""
-        commands = (
+        commands: list[tuple[str | int | bytes, ...]] = (
             [("EVAL", SET_ALL, len(writes), *writes, self._seconds, *writes.values())] if writes else []
         )
         commands.append(("MGET", *names) if names else ("PING",))

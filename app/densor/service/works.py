@@ -33,7 +33,7 @@ class Parsed:
     cells: Cells
 
     def __len__(self) -> int:
-        return self.cells.shape[1]
+        return self.frame.height
 
     def __getitem__(self, rows: slice | list[int]) -> "Parsed":
         return Parsed(self.frame[rows], self.cells[:, rows])
