@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -30,6 +32,8 @@ app.add_typer(models.app, name="models")
 def main() -> None:
     # As an exception, SIGTERM lets unfinished output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Collecting torch's objects on the way out would take a quarter of a short command's time.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A column's name may not fit the locale.
     run(sys.argv[1:])
