@@ -68,6 +68,13 @@ def test_a_row_encodes_alike_alone_and_among_others(table, frame):
             np.testing.assert_array_equal(alone[:, 0], whole[:, row])
 
 
+def test_a_few_pandas_rows_read_as_many_do(table, frame):
+    rows = frame.to_pandas().astype({"count": "Int64", "country": "category", "flag": bool})
+    np.testing.assert_array_equal(table.parse_data(rows.head(5)), table.parse_frame(frame)[:, :5])
+    with pytest.raises(InputError, match="did you mean 'cents'"):
+        table.parse_data(rows.head(1).rename(columns={"cents": "cent"}))
+
+
 def test_cells_tile_the_axis(table):
     cells = np.full((7, 5000), OMITTED)
     cells[0] = np.arange(-1000, 4000) / 100

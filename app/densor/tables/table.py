@@ -19,7 +19,7 @@ from densor.tables import regions, rules
 from densor.tables.columns.base import Stored
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
-from densor.tables.frames import from_numpy
+from densor.tables.frames import from_numpy, kind_of, to_polars
 from densor.tables.parsing import as_written, parse_series
 from densor.tables.regions import AnyColumn, Region
 from densor.tables.spelling import folded, shown
@@ -115,6 +115,22 @@ class Table(Stored):
         for index, column in enumerate(columns):
             cells[index] = parse_series(column, present[index]) if index in present else OMITTED
         return cells
+
+    def parse_data(self, data: Any) -> Cells:
+        """Any kind of frame, or a path. A few pandas rows skip the conversion, which would cost the most."""
+        if (
+            kind_of(data) == "pandas"
+            and data.ndim == 2
+            and 0 < len(data) <= FEW_ROWS
+            and data.columns.is_unique
+        ):
+            names, rows = data.columns.tolist(), data.to_numpy(object, na_value=None).tolist()
+            records = [dict(zip(names, row, strict=True)) for row in rows]
+            numbers = [column.name for column in self.columns if column.sort == "number"]
+            if not any(isinstance(record.get(name), str) for record in records for name in numbers):
+                with suppress(InputError):
+                    return self.parse_records(records)
+        return self.parse_frame(to_polars(data))
 
     @cached_property
     def _is_matrix(self) -> bool:
