@@ -88,7 +88,7 @@ def beside(seconds: int = 8) -> None:
     large = {
         "nothing": None,
         "samples of 100,000": ("/sample", b'{"n": 100000}'),
-        "64 MiB of JSON": ("/log_prob", (b'{"records": %b' % records).ljust((64 << 20) - 1) + b"}"),
+        "64 MiB of JSON": ("/log_prob", (b'{"records": %b' % records[:-1]).ljust((64 << 20) - 2) + b"]}"),
     }
     rows = []
     with densor(workers=1) as server, ThreadPoolExecutor(1) as pool:

@@ -27,7 +27,7 @@ class Settings(BaseSettings):
     no_auth: bool = False
 
     redis_url: str | None = Field(default=None, pattern=r"^(redis|rediss|unix)://", repr=False)
-    cache_mb: NonNegativeInt = 16
+    cache_mb: NonNegativeInt = 8
     cache_seconds: PositiveInt = 3600
 
     max_body_mb: PositiveInt = 64
