@@ -118,7 +118,7 @@ class Model:
             return self.table.parse_records(records)
         if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
             return self.table.parse_array(data)
-        return self.table.parse_frame(to_polars(data))
+        return self.table.parse_data(data)
 
     def check_scorable(self, cells: Cells) -> None:
         """Refuses what `score_cells` cannot answer, so that a batch never fails for one record's sake."""
