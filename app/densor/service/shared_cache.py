@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import logging
 import random
+from typing import Any
 
 import hiredis
 import msgspec
@@ -105,7 +106,7 @@ class SharedCache:
 
     async def _round_trip(self, names: list[bytes], writes: dict[bytes, bytes]) -> list[bytes | None]:
         """The client's own pipeline packs commands in Python, which takes longer than running them."""
-        commands: list[tuple[str | int | bytes, ...]] = (
+        commands: list[Any] = (
             [("EVAL", SET_ALL, len(writes), *writes, self._seconds, *writes.values())] if writes else []
         )
         commands.append(("MGET", *names) if names else ("PING",))
