@@ -79,7 +79,7 @@ def test_extra_clashing_and_absent_columns(densor, refused, penguins):
 def test_new_values_are_counted_by_column(densor, many):
     many.with_columns(pl.col("island") + ".").write_parquet("in.parquet")
     out = densor("score", "penguins", "in.parquet", "-o", "out.parquet").out
-    assert "absent in training: island (40,000 rows)." in out
+    assert "absent in training: 40,000 in island." in out
 
 
 def test_a_terminated_command_leaves_nothing_behind(tmp_path):

@@ -55,7 +55,7 @@ def score(
     if tally.missing:
         say(f"Not in the file, so treated as unobserved: {_listed(sorted(tally.missing))}.", "yellow")
     if tally.unseen:
-        counts = [f"{name} ({rows:,} rows)" for name, rows in tally.unseen.most_common()]
+        counts = [f"{rows:,} in {name}" for name, rows in tally.unseen.most_common()]
         say(f"Values that were rare or absent in training: {_listed(counts)}.", "yellow")
     share = tally.anomalies / max(1, tally.rows)
     say(
