@@ -56,9 +56,8 @@ class Model:
         """The natural logarithm of each record's probability, with omitted columns marginalised out."""
         cells = self.parse(data)
         self.check_scorable(cells)
-        return vector_like(
-            np.concatenate([self.likelihood.log_prob(part) for part in _slices(cells)]), data, "log_prob"
-        )
+        parts = [self.likelihood.log_prob(part) for part in _slices(cells)]
+        return vector_like(parts[0] if len(parts) == 1 else np.concatenate(parts), data, "log_prob")
 
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
         """Columns log_prob, p_value, risk, anomaly, unseen, missing and, with `explain`, reasons."""
@@ -123,7 +122,7 @@ class Model:
     def check_scorable(self, cells: Cells) -> None:
         """Refuses what `score_cells` cannot answer, so that a batch never fails for one record's sake."""
         omitted = cells == OMITTED
-        if not omitted.any():
+        if not np.count_nonzero(omitted):
             return
         for row in np.flatnonzero(omitted.all(0)):
             raise InputError(

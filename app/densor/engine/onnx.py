@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from densor.engine.program import Array, Program
-from densor.engine.threads import pool, thread_count
 
 onnxruntime.disable_telemetry_events()
 _exporting = threading.Lock()
@@ -43,13 +42,13 @@ def export(module: nn.Module, examples: Sequence[Array]) -> bytes:
 class OnnxProgram(Program):
     """Each block runs on one thread, so that it stays in that core's cache and always rounds the same way."""
 
-    def __init__(self, graph: bytes, examples: Sequence[Array], block: int) -> None:
+    def __init__(self, graph: bytes, examples: Sequence[Array], block: int, planned: bool) -> None:
         super().__init__(examples, block)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        # A memory plan is kept for every batch size ever seen, which a server cannot afford.
-        options.enable_mem_pattern = False
+        # A memory plan saves a quarter of a one-row call, but one is kept for every batch size ever seen.
+        options.enable_mem_pattern = planned
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         # The exporter drops inputs that the module does not use.
         self._inputs = {
@@ -61,7 +60,3 @@ class OnnxProgram(Program):
         feed = {name: inputs[index] for name, index in self._inputs.items()}
         outputs: list[Array] = self._session.run(self._outputs, feed)
         return outputs
-
-    def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
-        threads = thread_count()
-        return list(pool(threads).map(self._run, blocks)) if threads > 1 else super()._run_all(blocks)

@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from densor.engine.threads import pool, thread_count
+
 Array = NDArray[Any]
 
 
@@ -46,7 +48,8 @@ class Program(ABC):
     def _run(self, inputs: Sequence[Array]) -> Sequence[Array]: ...
 
     def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
-        return [self._run(block) for block in blocks]
+        threads = thread_count()
+        return list((pool(threads).map if threads > 1 else map)(self._run, blocks))
 
 
 class EagerProgram(Program):

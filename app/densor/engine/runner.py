@@ -40,11 +40,11 @@ class Runner:
         return replace(self, compiled=False)
 
     def compile(
-        self, module: nn.Module, examples: Sequence[Array], block: int = 256, fuse: bool = True
+        self, module: nn.Module, examples: Sequence[Array], block: int = 256, is_long: bool = False
     ) -> Program:
         """`examples` are inputs with at least two rows, and `block` is how many rows a CPU takes at once.
 
-        `fuse` lets a GPU merge elementwise steps, which is slow to set up for a long graph.
+        A long graph is neither fused on a GPU nor given memory plans on a CPU: both would cost too much.
         """
         module = module.to(self.device, self.dtype).eval()
         if not self.compiled:
@@ -52,6 +52,7 @@ class Runner:
                 module, examples, min(4 * block, LARGEST_EAGER_BLOCK), self.device, self.dtype
             )
         if self.device.type == "cuda":
-            return CudaProgram(module, examples, block, self.device, fuse)
+            return CudaProgram(module, examples, block, self.device, fuse=not is_long)
         make = partial(export, module, examples)
-        return OnnxProgram(cached_graph(module, examples, make) if self.cached else make(), examples, block)
+        graph = cached_graph(module, examples, make) if self.cached else make()
+        return OnnxProgram(graph, examples, block, planned=not is_long)

@@ -39,7 +39,7 @@ class Likelihood:
 
     def log_prob(self, cells: Cells) -> Floats:
         encoded = self.table.encode(cells)
-        return np.asarray(self.terms(encoded).sum(0) + encoded.offset.sum(0))
+        return np.asarray(self.marginal(encoded).value.sum(0) + encoded.offset.sum(0))
 
     def check_order(self, cells: Cells) -> None:
         if self.density.network.prefix_only:

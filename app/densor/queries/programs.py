@@ -75,7 +75,7 @@ class Programs:
         ]
         sampler = density.sampler()
         runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
-        return runner.compile(sampler, examples, block=1024, fuse=False)
+        return runner.compile(sampler, examples, block=1024, is_long=True)
 
     def compile_all(self) -> list[Program]:
         any_order = [self.conditional_terms] if self.density.network.any_order else []
@@ -96,7 +96,7 @@ class Programs:
     @cached_property
     def _quantile(self) -> Program:
         examples = [_zeros(self.density.head.size), _zeros(POINTS)]
-        return self.runner.compile(Quantile(self.density.head), examples, fuse=False)
+        return self.runner.compile(Quantile(self.density.head), examples, is_long=True)
 
 
 def _at_points(program: Program, head_outputs: Array, points: Array) -> Array:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +24,12 @@ _KINDS: dict[str, FrameKind] = {"pandas": "pandas", "pyarrow": "arrow", "numpy":
 
 def kind_of(data: object) -> FrameKind:
     """Told from the class, so that no frame library is imported. Paths and records count as polars."""
-    packages = (cls.__module__.partition(".")[0] for cls in type(data).__mro__)
+    return _kind_of_class(data.__class__)
+
+
+@cache
+def _kind_of_class(kind: type) -> FrameKind:
+    packages = (cls.__module__.partition(".")[0] for cls in kind.__mro__)
     return next((_KINDS[package] for package in packages if package in _KINDS), "polars")
 
 
