@@ -60,22 +60,22 @@ def likelihood_of(family, with_real=True, runner=FLOAT64):
     return Likelihood(_table(family, with_real), copy.deepcopy(_density(family, with_real)), runner)
 
 
-def support(column):
+def support(column, points):
     """Every cell of a column and its measure: 1, or a quadrature weight for a real number."""
     if column.sort == "labels":
         cells = np.arange(len(column.labels), dtype=float)
     elif column.step:
         cells = np.arange(column.low - 40, column.high + 40, column.step)
     else:
-        nodes, spacing = np.linspace(-4.5, 4.5, 91, retstep=True)
+        nodes, spacing = np.linspace(-4.5, 4.5, points, retstep=True)
         return np.sinh(nodes), np.cosh(nodes) * spacing
     cells = np.append(cells, [NULL] * column.nullable)
     return cells, np.ones(len(cells))
 
 
-def every_row(table, columns, fixed=None):
+def every_row(table, columns, fixed=None, points=91):
     """Every combination of `columns`, with the others as in `fixed` or omitted, and their measures."""
-    supports = [support(table.columns[column]) for column in columns]
+    supports = [support(table.columns[column], points) for column in columns]
     picks = np.array(list(product(*(range(len(cells)) for cells, _ in supports)))).T
     cells, measure = np.full((len(table.columns), picks.shape[1]), OMITTED), 1.0
     for column, cell in (fixed or {}).items():

@@ -17,7 +17,7 @@ def column_given(likelihood, column, record):
     """A column's cells and their probabilities, each scored by itself."""
     table = likelihood.table
     fixed = {table.index(name): table.parse_value(table.index(name), v) for name, v in record.items()}
-    cells, measure = every_row(table, [column], fixed)
+    cells, measure = every_row(table, [column], fixed, points=2001)
     target = np.zeros(cells.shape, bool)
     target[column] = True
     log_prob = likelihood.conditional(table.encode(cells), (cells != OMITTED) & ~target, target).value
@@ -56,7 +56,7 @@ def test_a_real_number_matches_quadrature(family):
     assert "cdf" not in summary
     assert summary["mean"] == pytest.approx(probabilities @ values.clip(column.low, column.high), abs=0.005)
     below = np.interp(list(summary["quantiles"].values()), values, probabilities.cumsum() - probabilities / 2)
-    np.testing.assert_allclose(below, LEVELS, atol=0.003)
+    np.testing.assert_allclose(below, LEVELS, atol=0.0005)
 
 
 @pytest.mark.parametrize("family", ["nade", "rnade"])
