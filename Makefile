@@ -12,7 +12,7 @@ demo: install  ## Train the bundled example, serve it and print a request to try
 install: .venv/installed  ## Put the `densor` command in .venv/bin
 
 test: .venv/installed-dev  ## Run the tests; PYTEST_ADDOPTS passes options
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev  ## Check style, types and the order of the layers
 	$(BIN)/ruff check

@@ -38,15 +38,15 @@ MOST_SUMMARISED_CELLS = 1 << 22
 CALIBRATION_ROWS = 40_000
 """Calibration takes about as long as training on this many rows, and must fit in `max_time` too."""
 
-MOST_THREADS = 8
-"""A batch is too small to share among more."""
+PRODUCTS_PER_THREAD = 200_000_000
+"""Threads wait for each other at every operation. Sharing a smaller step gains little, and on a busy machine
+makes it ten times slower."""
 
 
 @contextmanager
 def _own_torch_state(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds torch and holds it to the container's CPU quota, then leaves it as the caller had it."""
+    """Seeds torch, and afterwards leaves its random state and threads as the caller had them."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(min(threads, thread_count(), MOST_THREADS))
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
             torch.manual_seed(seed)
@@ -81,6 +81,9 @@ class Job:
         rows = Rows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
         with _own_torch_state(options.seed, device):
             density = families.build(options.family, table.layout, self.recipe.architecture, schedule.dropout)
+            products = schedule.batch_size * sum(weight.numel() for weight in density.parameters())
+            useful = max(products // PRODUCTS_PER_THREAD, 1)
+            torch.set_num_threads(min(torch.get_num_threads(), thread_count(), useful))
             rng, spare = (
                 np.random.default_rng(options.seed),
                 self.spare_rows * (self.stretch[1] - self.stretch[0]),
