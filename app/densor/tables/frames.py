@@ -24,7 +24,8 @@ _KINDS: dict[str, FrameKind] = {"pandas": "pandas", "pyarrow": "arrow", "numpy":
 
 def kind_of(data: object) -> FrameKind:
     """Told from the class, so that no frame library is imported. Paths and records count as polars."""
-    return _kind_of_class(data.__class__)
+    kind: type = type(data)
+    return _kind_of_class(kind)
 
 
 @cache
