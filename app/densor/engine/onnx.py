@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from densor.engine.program import Array, Program
+from densor.engine.threads import pool, thread_count
 
 onnxruntime.disable_telemetry_events()
 _exporting = threading.Lock()
@@ -60,3 +61,7 @@ class OnnxProgram(Program):
         feed = {name: inputs[index] for name, index in self._inputs.items()}
         outputs: list[Array] = self._session.run(self._outputs, feed)
         return outputs
+
+    def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
+        threads = thread_count()
+        return list(pool(threads).map(self._run, blocks)) if threads > 1 else super()._run_all(blocks)

@@ -9,8 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from densor.engine.threads import pool, thread_count
-
 Array = NDArray[Any]
 
 
@@ -48,8 +46,7 @@ class Program(ABC):
     def _run(self, inputs: Sequence[Array]) -> Sequence[Array]: ...
 
     def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
-        threads = thread_count()
-        return list((pool(threads).map if threads > 1 else map)(self._run, blocks))
+        return [self._run(block) for block in blocks]
 
 
 class EagerProgram(Program):
