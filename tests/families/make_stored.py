@@ -6,6 +6,7 @@ makes that test fail, the change breaks stored models: running this again would 
 
 import json
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,12 @@ import polars as pl
 import densor
 from densor.examples import PENGUINS
 from densor.registry.version import FORMAT
+from densor.schemas.choices import Family
 from densor.schemas.options import TrainOptions
 from densor.training.fit import fit
 
 STORED = Path(__file__).parent / "stored"
+NAMES = (*get_args(Family), "orders")
 SIZES = {"width": 8, "trunk": 4, "depth": 2, "components": 2, "knots": 2, "skip": True, "monotone": (3, 2)}
 RECIPE = {"architecture": SIZES | {"orders": 3}, "schedule": {"steps": 100, "batch_size": 64}}
 
@@ -34,17 +37,36 @@ def images():
     return pixels[::2], pixels[1::2], [{"image": image} for image in [*pixels[:6:2].tolist(), upper_half]]
 
 
+def orders():
+    """Text as a file holds it: linked times, a long vocabulary, a decimal comma and an ID."""
+    rng, rows = np.random.default_rng(0), 3000
+    ordered = pl.Series(np.datetime64("2024-01-01", "ms") + rng.integers(0, 200 * 86_400, rows) * 1000)
+    due = ordered + pl.Series(rng.integers(5, 60, rows) * 86_400_000).cast(pl.Duration("ms"))
+    frame = pl.DataFrame(
+        {
+            "order": [f"A{number:06}" for number in rng.permutation(rows)],
+            "ordered": ordered.dt.to_string("%F %T"),
+            "due": due.dt.to_string("%d/%m/%Y").scatter(rng.integers(0, rows, 200), None),
+            "item": [f"item {number}" for number in rng.integers(0, 300, rows)],
+            "amount": [f"{amount:.2f}".replace(".", ",") for amount in rng.lognormal(4, 1, rows)],
+        }
+    )
+    odd = frame.row(0, named=True) | {"due": "03/04/2024", "item": "new", "amount": "90000,50"}
+    return frame[300:], frame[:300], [*frame[:8].to_dicts(), odd]
+
+
 def main():
     folder, expected = STORED / f"format-{FORMAT}", {}
     folder.mkdir(parents=True)
-    for family in ("made", "nits", "orderless", "nade", "rnade", "nits-conv"):
-        train, valid, records = images() if family == "nits-conv" else penguins()
+    for name in NAMES:
+        train, valid, records = {"nits-conv": images, "orders": orders}.get(name, penguins)()
+        family = "made" if name == "orders" else name
         model = fit(train, TrainOptions(family=family, recipe=RECIPE, device="cpu"), valid)
-        densor.save(model, family, registry=folder)
+        densor.save(model, name, registry=folder)
         scores = model.score(records).select("log_prob", "risk").to_dict(as_series=False)
-        expected[family] = {"records": records, **scores}
+        expected[name] = {"records": records, **scores}
     (folder / ".lock").unlink()
-    lines = [f" {json.dumps(family)}: {json.dumps(answers)}" for family, answers in expected.items()]
+    lines = [f" {json.dumps(name)}: {json.dumps(answers)}" for name, answers in expected.items()]
     (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
