@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.common import DATA, interleave, ratio, show
 from densor.schemas.layout import OMITTED
-from densor.tables.reading import read_table
+from densor.tables.io.reading import read_table
 from densor.training.fit import HELD_OUT_SHARE, fit
 
 PARTS = ("sets", "contaminated", "tables", "speed")

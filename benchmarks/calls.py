@@ -14,7 +14,7 @@ import polars as pl
 
 import densor
 from benchmarks.common import DATA, interleave, show
-from densor.tables.frames import from_numpy
+from densor.tables.io.arrays import from_numpy
 
 FAMILIES = ("made", "nits", "orderless", "nade", "rnade")
 SIZES = (1, 64, 1000, 100_000)

@@ -11,7 +11,7 @@ import polars as pl
 import densor
 from benchmarks.common import DATA, show
 from densor.schemas.layout import OMITTED
-from densor.tables.reading import read_table
+from densor.tables.io.reading import read_table
 
 TABLES = ("adult_train", "nyc_taxis", "magic")
 

@@ -13,8 +13,8 @@ import polars as pl
 from distributed import LocalCluster
 
 from benchmarks.common import DATA, show
-from densor.tables.reading import read_table
-from densor.tables.writing import write_batches
+from densor.tables.io.reading import read_table
+from densor.tables.io.writing import write_batches
 
 ADULT = DATA / "tables" / "adult_train.csv.gz"
 

@@ -22,8 +22,8 @@ from densor.engine.runner import Runner, pick_device
 from densor.engine.threads import set_threads
 from densor.queries.likelihood import Likelihood
 from densor.schemas.options import TrainOptions
-from densor.tables.frames import from_numpy
 from densor.tables.inference import infer_table
+from densor.tables.io.arrays import from_numpy
 from densor.training.fit import Job
 from densor.training.recipes import load_recipe
 from densor.training.sizing import size

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.common import DATA, show
-from densor.tables.reading import read_table
+from densor.tables.io.reading import read_table
 
 CHUNK = 250_000
 

@@ -68,7 +68,7 @@ def matrix_rate(model, bulk) -> list[str]:
     """The products that scoring does per second, beside the rate of one large float32 product."""
     likelihood = model.likelihood
     graph = onnx.load_from_string(
-        export(likelihood.density, likelihood.table.encode(model.parse(bulk[:7]))[:4])
+        export(likelihood.density, likelihood.table.encode(model.parse(bulk[:7])).inputs)
     )
     operations = _operations_per_row(onnx.shape_inference.infer_shapes(graph, data_prop=True).graph)
     square = np.ones((2048, 2048), np.float32)
@@ -93,7 +93,7 @@ def _operations_per_row(graph) -> int:
 
 def captured_step(model, rows) -> list[str]:
     table, device = model.table, torch.device("cuda")
-    arrays = [*table.encode(model.parse(rows[:512]))[:4]]
+    arrays = [*table.encode(model.parse(rows[:512])).inputs]
     arrays += random_masks(model.likelihood.owner, 512, 0.5, np.random.default_rng(0))
     batch = [torch.tensor(array, device=device) for array in arrays]
 

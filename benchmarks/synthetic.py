@@ -14,9 +14,9 @@ from sklearn.metrics import roc_auc_score
 import densor
 from benchmarks.common import PEERS, show
 from benchmarks.peers import mostly
+from densor.evaluation.classifier import separation_auc, tree_features
+from densor.evaluation.copying import nearer_training
 from densor.tables.columns.base import PRIVACY_FLOOR
-from densor.training.evaluation.classifier import separation_auc, tree_features
-from densor.training.evaluation.copying import nearer_training
 
 TABLES = {
     "adult_train": ("income", ">50K"),

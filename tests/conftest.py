@@ -4,7 +4,7 @@ import pytest
 
 from densor.examples import PENGUINS
 from densor.schemas.options import TrainOptions
-from densor.tables.reading import read_table
+from densor.tables.io.reading import read_table
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,8 +14,8 @@ from densor.engine.runner import Runner
 from densor.queries.likelihood import Likelihood
 from densor.schemas.layout import NULL, OMITTED
 from densor.schemas.options import Architecture, Family, TrainOptions
-from densor.tables.frames import from_numpy
 from densor.tables.inference import infer_table
+from densor.tables.io.arrays import from_numpy
 
 FAMILIES = get_args(Family)
 TABLE_FAMILIES = [family for family in FAMILIES if family != "nits-conv"]

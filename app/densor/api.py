@@ -9,7 +9,7 @@ from densor.registry.store import Registry
 from densor.schemas.choices import Device, Family
 from densor.schemas.options import TrainOptions
 from densor.schemas.validation import checked
-from densor.tables.frames import to_polars
+from densor.tables.io.frames import to_polars
 from densor.training import fit as training
 from densor.training.inheritance import inheritable, layered
 from densor.training.recipes import load_recipe

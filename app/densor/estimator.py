@@ -15,7 +15,7 @@ from densor.model import Model
 from densor.schemas.api import ScoreOptions
 from densor.schemas.choices import Device, Family
 from densor.schemas.validation import checked
-from densor.tables.frames import kind_of, to_polars
+from densor.tables.io.frames import kind_of, to_polars
 
 
 class OutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc]

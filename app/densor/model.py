@@ -9,24 +9,30 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from densor.anomaly import Detector
 from densor.density import families
 from densor.engine.runner import Runner, pick_device
 from densor.queries import conditional, sample
 from densor.queries.constraints import Constraints, from_conditions
 from densor.queries.likelihood import Likelihood
-from densor.queries.proposal import Mask
-from densor.queries.risk import Detector
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
 from densor.schemas.api import SampleRequest, ScoreOptions
 from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
-from densor.schemas.layout import OMITTED, Cells
+from densor.schemas.layout import OMITTED, Cells, Mask
 from densor.schemas.options import Device
 from densor.schemas.validation import checked
-from densor.tables.frames import FrameKind, as_records, conditional_frame, frame_like, to_polars, vector_like
 from densor.tables.inference import load_table
+from densor.tables.io.frames import (
+    FrameKind,
+    as_records,
+    conditional_frame,
+    frame_like,
+    to_polars,
+    vector_like,
+)
 
 SLICE_CELLS = 1 << 18
 """Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""

@@ -12,7 +12,7 @@ from benchmarks.common import interleave, ratio, show
 from benchmarks.serving.load import REGISTRY, adult_rows, densor, wrk
 from densor.registry.store import Registry
 from densor.schemas.api import ARROW
-from densor.tables.writing import to_bytes
+from densor.tables.io.writing import to_bytes
 from tests.servers import redis_server
 
 

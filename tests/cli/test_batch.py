@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from polars.testing import assert_frame_equal
 
 from densor.examples import PENGUINS
-from densor.tables.reading import read_table
+from densor.tables.io.reading import read_table
 from tests.servers import eventually
 
 pytestmark = pytest.mark.usefixtures("registry")

@@ -7,16 +7,16 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from densor.evaluation.baseline import independent_log_prob
+from densor.evaluation.classifier import separation_auc
+from densor.evaluation.copying import nearer_training, nearest_distance, positions
+from densor.evaluation.detection import calibration, detection
+from densor.evaluation.fidelity import Distance, column_fit, cramers_v, pair_fits
+from densor.evaluation.report import Scale
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
-from densor.training.evaluation.baseline import independent_log_prob
-from densor.training.evaluation.classifier import separation_auc
-from densor.training.evaluation.copying import nearer_training, nearest_distance, positions
-from densor.training.evaluation.detection import calibration, detection
-from densor.training.evaluation.fidelity import Distance, column_fit, cramers_v, pair_fits
-from densor.training.evaluation.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
-from densor.training.evaluation.report import Scale
+from densor.tables.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
 
 
 def orders(rows, seed):

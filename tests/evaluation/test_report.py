@@ -8,10 +8,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from densor.cli.main import run
+from densor.evaluation.measure import evaluate
 from densor.registry.store import Registry
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
-from densor.training.evaluation.measure import evaluate
 from densor.training.fit import fit
 
 MARKUP = '"><script>alert(1)</script>'

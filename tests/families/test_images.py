@@ -10,9 +10,9 @@ import pytest
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.layout import OMITTED
 from densor.schemas.options import TrainOptions
-from densor.tables.frames import from_numpy
 from densor.tables.image import dequantised
 from densor.tables.inference import infer_table, load_table
+from densor.tables.io.arrays import from_numpy
 from densor.training.fit import fit
 
 RECIPE = {

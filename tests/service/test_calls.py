@@ -9,8 +9,8 @@ from polars.testing import assert_frame_equal
 
 from densor.schemas import api
 from densor.schemas.conditions import Question
-from densor.tables.reading import read_bytes
-from densor.tables.writing import to_bytes
+from densor.tables.io.reading import read_bytes
+from densor.tables.io.writing import to_bytes
 from tests.servers import running
 from tests.service.traffic import NO_STORE, about, at_once, problem, under_load
 

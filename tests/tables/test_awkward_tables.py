@@ -16,7 +16,7 @@ from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
-from densor.tables.reading import read_bytes
+from densor.tables.io.reading import read_bytes
 
 ROWS = 8000
 ACCOUNTS = [9223372036854775801, 9223372036854775802, 1234567890123456789]

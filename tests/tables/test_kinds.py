@@ -10,8 +10,8 @@ import pytest
 
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
-from densor.tables.compact import concat_compactly
 from densor.tables.inference import infer_table, normal_rows
+from densor.tables.io.compact import concat_compactly
 from densor.tables.table import Table
 
 RNG = np.random.default_rng(0)

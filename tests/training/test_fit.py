@@ -75,7 +75,7 @@ def test_a_table_too_large_for_one_shard_still_shows_every_row_once_an_epoch(mon
             state=index[None], centre=index[None], width=index[None], log_measure=index[None]
         )
 
-    stream = batches.Rows(encode, np.arange(12_000), 1).batches(
+    stream = batches.TrainingRows(encode, np.arange(12_000), 1).batches(
         1000, np.random.default_rng(0), torch.device("cpu")
     )
     assert sorted(torch.cat([next(stream)[0][0] for _ in range(12)]).tolist()) == list(range(12_000))

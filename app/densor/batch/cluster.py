@@ -9,20 +9,22 @@ from pathlib import Path
 
 from distributed import Client, KilledWorker, as_completed
 
-from densor.batch.jobs import Job, Tally, Task
+from densor.batch.jobs import Job, Task, Totals
 from densor.batch.local import Report, write_counted
 from densor.engine.threads import set_threads
 from densor.model import Model
-from densor.registry.version import Stored
+from densor.registry.version import StoredVersion
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, InputError, RegistryError
-from densor.tables.writing import partial_beside
+from densor.tables.io.writing import partial_beside
 
 _CONNECT_SECONDS = 10
 _PART = re.compile(r"part-\d{6}\.parquet")
 
 
-def run(job: Job, stored: Stored, device: Device, output: Path, scheduler: str, report: Report) -> None:
+def run(
+    job: Job, stored: StoredVersion, device: Device, output: Path, scheduler: str, report: Report
+) -> None:
     """Writes a folder of Parquet parts, one for each task, whose names keep the order of the rows."""
     tasks, version = job.tasks(), (stored.path.absolute(), stored.digest, device)
     with _replacing_folder(output.absolute()) as folder, _connect(scheduler) as client:
@@ -44,20 +46,20 @@ def _connect(scheduler: str) -> Client:
         raise DensorError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
 
 
-def _run_task(task: Task, version: tuple[Path, str, Device], output: Path) -> Tally:
+def _run_task(task: Task, version: tuple[Path, str, Device], output: Path) -> Totals:
     batches = task(_load(*version))
     # Another task may have failed while this one waited, and the folder must then stay removed.
     if not output.parent.is_dir():
         raise InputError(f"a Dask worker cannot see {output.parent.parent}; use a shared file system")
-    tally = Tally()
-    write_counted(batches, output, tally.add)
-    return tally
+    totals = Totals()
+    write_counted(batches, output, totals.add)
+    return totals
 
 
 @lru_cache(maxsize=1)
 def _load(path: Path, digest: str, device: Device) -> Model:
     set_threads(1)  # Dask already runs a task on each core.
-    if (stored := Stored.open(path, live=False)).digest != digest:
+    if (stored := StoredVersion.open(path, live=False)).digest != digest:
         raise RegistryError(f"a Dask worker finds another model at {path}")
     return stored.load(device)
 

@@ -15,11 +15,11 @@ from densor.model import Model
 from densor.queries.sample import Part, split
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
-from densor.tables.files.parquet import Piece
-from densor.tables.frames import counting_from
-from densor.tables.reading import estimate_rows, parquet_pieces, read_batches, read_piece
+from densor.tables.io.frames import counting_from
+from densor.tables.io.parquet import RowGroups
+from densor.tables.io.reading import estimate_rows, parquet_pieces, read_batches, read_piece
 
-Batches = Iterable[tuple[pl.DataFrame, "Tally"]]
+Batches = Iterable[tuple[pl.DataFrame, "Totals"]]
 Task = Callable[[Model], Batches]
 
 _BATCH_CELLS = 1 << 19
@@ -27,7 +27,7 @@ _PARTS_PER_TASK = 16
 
 
 @dataclass
-class Tally:
+class Totals:
     """What some rows held."""
 
     rows: int = 0
@@ -35,7 +35,7 @@ class Tally:
     unseen: Counter[str] = field(default_factory=Counter)
     missing: set[str] = field(default_factory=set)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Totals") -> None:
         self.rows += other.rows
         self.anomalies += other.anomalies
         self.unseen += other.unseen
@@ -43,7 +43,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoreJob:
     """Every row of a file, in order, with its scores added."""
 
     data: Path
@@ -64,7 +64,7 @@ class Scoring:
     def estimate_rows(self) -> int | None:
         return estimate_rows(self.data)
 
-    def _piece(self, piece: Piece, first_row: int, model: Model) -> Batches:
+    def _piece(self, piece: RowGroups, first_row: int, model: Model) -> Batches:
         return self._add_scores(model, read_piece(piece, _batch_rows(model)), first_row)
 
     def _add_scores(self, model: Model, batches: Iterable[pl.DataFrame], first_row: int) -> Batches:
@@ -76,7 +76,7 @@ class Scoring:
                 scores = model.score(records, alpha=self.alpha)
             if self.explain:
                 scores = scores.with_columns(_reasons(model, records, scores["anomaly"]))
-            yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix))), _tally(scores)
+            yield batch.hstack(scores.select(pl.col(added).name.prefix(self.prefix))), _totals(scores)
             first_row += batch.height
 
     def _check_names(self, columns: Sequence[str], added: Sequence[str]) -> None:
@@ -107,14 +107,14 @@ def _reasons(model: Model, records: pl.DataFrame, flagged: pl.Series) -> pl.Seri
     return reasons.gather((flagged.cum_sum().cast(pl.Int64) - 1).set(~flagged, None))
 
 
-def _tally(scores: pl.DataFrame) -> Tally:
+def _totals(scores: pl.DataFrame) -> Totals:
     unseen = scores["unseen"].explode().drop_nulls().value_counts()
     missing = scores["missing"].head(1).explode().drop_nulls()  # A file lacks the same columns in every row.
-    return Tally(scores.height, int(scores["anomaly"].sum()), Counter(dict(unseen.rows())), set(missing))
+    return Totals(scores.height, int(scores["anomaly"].sum()), Counter(dict(unseen.rows())), set(missing))
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SampleJob:
     """`n` drawn records. The seed fixes them, however the work is shared out."""
 
     n: int
@@ -133,7 +133,7 @@ class Sampling:
         return self.n
 
     def _draw(self, parts: Sequence[Part], model: Model) -> Batches:
-        return ((frame, Tally(frame.height)) for frame in model.sample_parts(self.conditions, parts))
+        return ((frame, Totals(frame.height)) for frame in model.sample_parts(self.conditions, parts))
 
 
-Job = Scoring | Sampling
+Job = ScoreJob | SampleJob

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-Batch = TypeVar("Batch")
+Item = TypeVar("Item")
 
 
-def one_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:
+def one_ahead(batches: Iterable[Item]) -> Iterator[Item]:
     """Makes the next batch on a thread while the caller works on this one."""
     source = iter(batches)
     with ThreadPoolExecutor(1, thread_name_prefix="densor-batch") as thread:

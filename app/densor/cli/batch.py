@@ -17,8 +17,8 @@ from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError
 
 if TYPE_CHECKING:
-    from densor.batch.jobs import Job, Tally
-    from densor.registry.version import Stored
+    from densor.batch.jobs import Job, Totals
+    from densor.registry.version import StoredVersion
 
 SchedulerOption = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster. OUT is then a folder of Parquet.")
@@ -48,19 +48,19 @@ def score(
     checked(ScoreOptions, alpha=alpha)
     stored = Registry(registry).resolve(model)
 
-    from densor.batch.jobs import Scoring
+    from densor.batch.jobs import ScoreJob
 
-    job = Scoring(data, alpha, explain, tuple(keep or ()), prefix)
-    tally = _run(job, stored, device, output, scheduler)
-    if tally.missing:
-        say(f"Not in the file, so treated as unobserved: {_listed(sorted(tally.missing))}.", "yellow")
-    if tally.unseen:
-        counts = [f"{rows:,} in {name}" for name, rows in tally.unseen.most_common()]
+    job = ScoreJob(data, alpha, explain, tuple(keep or ()), prefix)
+    totals = _run(job, stored, device, output, scheduler)
+    if totals.missing:
+        say(f"Not in the file, so treated as unobserved: {_listed(sorted(totals.missing))}.", "yellow")
+    if totals.unseen:
+        counts = [f"{rows:,} in {name}" for name, rows in totals.unseen.most_common()]
         say(f"Values that were rare or absent in training: {_listed(counts)}.", "yellow")
-    share = tally.anomalies / max(1, tally.rows)
+    share = totals.anomalies / max(1, totals.rows)
     say(
-        f"Scored {tally.rows:,} rows with {stored} into {output}. "
-        f"Anomalies at alpha {alpha:g}: {tally.anomalies:,} ({share:.2%})."
+        f"Scored {totals.rows:,} rows with {stored} into {output}. "
+        f"Anomalies at alpha {alpha:g}: {totals.anomalies:,} ({share:.2%})."
     )
 
 
@@ -100,10 +100,10 @@ def sample(
     stored = Registry(registry).resolve(model)
     wanted = parse_conditions(stored.table(), given or [], rule or [], conditions, unrestricted)
 
-    from densor.batch.jobs import Sampling
+    from densor.batch.jobs import SampleJob
     from densor.queries.sample import new_seed
 
-    job = Sampling(n, new_seed() if seed is None else seed, wanted)
+    job = SampleJob(n, new_seed() if seed is None else seed, wanted)
     _run(job, stored, device, output, scheduler)
     say(f"Drew {n:,} records from {stored} into {output} with --seed {job.seed}.")
 
@@ -112,19 +112,21 @@ def _listed(items: list[str], most: int = 10) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: str | None) -> "Tally":
+def _run(
+    job: "Job", stored: "StoredVersion", device: Device, output: Path, scheduler: str | None
+) -> "Totals":
     from importlib.util import find_spec
 
-    from densor.batch.jobs import Tally
+    from densor.batch.jobs import Totals
     from densor.batch.local import write_counted
     from densor.cli.output import errors, progress_bar
 
-    tally = Tally()
+    totals = Totals()
     with progress_bar(str(stored), job.estimate_rows() if errors.is_terminal else None) as update:
 
-        def report(done: Tally) -> None:
-            tally.add(done)
-            update(completed=tally.rows, note=f"{tally.rows:,} rows")
+        def report(done: Totals) -> None:
+            totals.add(done)
+            update(completed=totals.rows, note=f"{totals.rows:,} rows")
 
         if scheduler is None:
             write_counted(job.whole(stored.load(device)), output, report)
@@ -134,4 +136,4 @@ def _run(job: "Job", stored: "Stored", device: Device, output: Path, scheduler: 
             cluster.run(job, stored, device, output, scheduler, report)
         else:
             raise DensorError("--scheduler needs Dask: install Densor with its `dask` extra")
-    return tally
+    return totals

@@ -57,7 +57,7 @@ def _train(family: Family | None) -> "Model":
     from densor.cli.train import fit_with_progress
     from densor.examples import PENGUINS
     from densor.schemas.options import Recipe, Schedule, TrainOptions
-    from densor.tables.reading import read_table
+    from densor.tables.io.reading import read_table
 
     if family is None:
         return fit_with_progress(PENGUINS, TrainOptions())

@@ -17,7 +17,7 @@ from densor.cli.options import (
 from densor.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from densor.training.evaluation.measure import Evaluation
+    from densor.evaluation.measure import Evaluation
 
 _BATCH_CELLS = 1_000_000
 
@@ -44,8 +44,8 @@ def evaluate(
 
     from densor.cli.output import progress_bar, say
     from densor.registry.store import Registry
-    from densor.tables.reading import read_batches
-    from densor.tables.writing import replacing
+    from densor.tables.io.reading import read_batches
+    from densor.tables.io.writing import replacing
 
     stored = Registry(registry).resolve(model)
     columns = next(read_batches(data, 1)).columns
@@ -54,7 +54,7 @@ def evaluate(
         label, anomalous = split_pair(label, "--label", columns)
 
     with progress_bar("Evaluating", None):
-        from densor.training.evaluation import measure, report
+        from densor.evaluation import measure, report
 
         loaded = stored.load(device)
         batches = read_batches(data, _BATCH_CELLS // len(loaded.table.columns))
@@ -69,7 +69,7 @@ def evaluate(
 
 def _summarise(evaluation: "Evaluation") -> None:
     from densor.cli.output import say, show_table
-    from densor.training.evaluation.report import percent
+    from densor.evaluation.report import percent
 
     for notice in evaluation.notices:
         say(notice, style="yellow")
@@ -85,7 +85,7 @@ def _summarise(evaluation: "Evaluation") -> None:
 
 
 def _figures(evaluation: "Evaluation") -> Iterator[tuple[str, str, str]]:
-    from densor.training.evaluation.report import percent
+    from densor.evaluation.report import percent
 
     baseline = f"{evaluation.independent_log_likelihood:.3f} for independent columns"
     yield "log-likelihood", f"{evaluation.log_likelihood:.3f}", baseline

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from densor.cli.output import say, show_table
-from densor.registry.store import Listing, Registry, Stored
+from densor.registry.store import Listing, Registry, StoredVersion
 from densor.schemas.card import Card
 from densor.schemas.errors import RegistryError
 from densor.schemas.options import TrainOptions
@@ -64,7 +64,7 @@ def show_results(card: Card) -> None:
         )
 
 
-def show_version(stored: Stored) -> None:
+def show_version(stored: StoredVersion) -> None:
     card = stored.card()
     say(f"{stored}{' (live)' if stored.live else ''}, created {_created(stored)} UTC", "bold")
     say(f"Options: {as_flags(card.options)}")
@@ -91,7 +91,7 @@ def _row(registry: Registry, listing: Listing, version: int) -> tuple[str, ...]:
     return str(stored), aliases, card.family, f"{card.rows:,}", likelihood, _created(stored)
 
 
-def _created(stored: Stored) -> str:
+def _created(stored: StoredVersion) -> str:
     return f"{stored.manifest.created:%Y-%m-%d %H:%M}"
 
 

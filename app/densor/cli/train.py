@@ -19,7 +19,7 @@ from densor.schemas.errors import NotFoundError
 
 if TYPE_CHECKING:
     from densor.model import Model
-    from densor.registry.store import Registry, Stored
+    from densor.registry.store import Registry, StoredVersion
     from densor.schemas.options import TrainOptions
     from densor.training.fit import Progress
 
@@ -56,7 +56,7 @@ def train(
     from densor.registry.store import Registry, check_name
     from densor.schemas.options import TrainOptions
     from densor.schemas.validation import checked
-    from densor.tables.reading import read_table
+    from densor.tables.io.reading import read_table
     from densor.training.inheritance import inheritable, layered
     from densor.training.recipes import load_recipe
 
@@ -88,7 +88,7 @@ def _pairs(texts: Sequence[str] | None, option: str, columns: Collection[str]) -
     return dict(split_pair(text, option, columns) for text in texts) if texts else None
 
 
-def _live_version(store: "Registry", name: str) -> "Stored | None":
+def _live_version(store: "Registry", name: str) -> "StoredVersion | None":
     try:
         return store.resolve(name)
     except NotFoundError:

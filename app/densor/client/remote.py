@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from densor.client.connection import Connection
 from densor.schemas.api import ARROW, JSON, ModelListing, ModelsAnswer
 from densor.schemas.errors import TooLargeError
-from densor.tables.frames import (
+from densor.tables.io.frames import (
     FrameKind,
     as_records,
     conditional_frame,
@@ -20,16 +20,16 @@ from densor.tables.frames import (
     to_polars,
     vector_like,
 )
-from densor.tables.writing import to_bytes
+from densor.tables.io.writing import to_bytes
 
 _ROWS = 65_536
-"""Rows a request. Samples are drawn in stretches that divide this, so paging does not change them."""
+"""Sliceable a request. Samples are drawn in stretches that divide this, so paging does not change them."""
 _CELLS = 1 << 22
 """Cells a request, which keeps a wide table's parts under the server's default limits."""
 _SLOW_ROWS = 4096
-"""Rows a request where each costs a pass per column."""
+"""Sliceable a request where each costs a pass per column."""
 
-Rows = TypeVar("Rows", pl.DataFrame, list[dict[str, Any]], range)
+Sliceable = TypeVar("Sliceable", pl.DataFrame, list[dict[str, Any]], range)
 
 
 class Client:
@@ -135,7 +135,7 @@ class RemoteModel:
         )
 
     def _in_parts(
-        self, rows: Rows, size: int, ask: Callable[[Rows, str | None], httpx.Response]
+        self, rows: Sliceable, size: int, ask: Callable[[Sliceable, str | None], httpx.Response]
     ) -> Iterator[httpx.Response]:
         """The answers for `rows` in order. Parts shrink until they fit the server's limits."""
         start, model = 0, self._model

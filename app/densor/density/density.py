@@ -10,7 +10,6 @@ from densor.density.heads.base import NumberHead
 from densor.density.heads.categorical import ClassSums, bounded
 from densor.density.networks.base import Network
 from densor.density.numerics import log_add
-from densor.density.sampler import Sampler
 from densor.schemas.layout import LOG_ZERO, Layout
 
 BLOCK_OUTPUTS = 1 << 17
@@ -81,9 +80,6 @@ class Density(nn.Module):
         """What training maximises for each row: the terms of every variable that is not given."""
         terms: Tensor = self(state, centre, width, log_measure, given, target)
         return (terms if given is None else terms * (1 - given)).sum(0)
-
-    def sampler(self) -> Sampler:
-        return Sampler(self)
 
     def _terms(
         self,

@@ -109,9 +109,6 @@ class Ensemble(Density):
             terms = self._terms(outputs.to(centre.dtype), one_hot, state, centre, width, log_measure)
         return (terms * (state >= 0) * (1 - seen)).sum(0) / (1 - seen).mean(0)
 
-    def sampler(self) -> Sampler:
-        return Sampler(self) if self.members == 1 else EnsembleSampler(self)
-
 
 class MemberSampler(Sampler):
     """Draws in one of the orders."""

@@ -1,7 +1,7 @@
 """The model families: which network goes with which head, and the settings that suit each."""
 
 from densor.density.density import Density, output_sizes
-from densor.density.ensemble import Ensemble, orders
+from densor.density.ensemble import Ensemble, EnsembleSampler, orders
 from densor.density.features import Features
 from densor.density.heads.base import NumberHead
 from densor.density.heads.gaussian import GaussianMixture
@@ -11,6 +11,7 @@ from densor.density.networks.convolution import Convolution
 from densor.density.networks.made import Made
 from densor.density.networks.nade import Nade, Rnade
 from densor.density.networks.orderless import Orderless
+from densor.density.sampler import Sampler
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Layout
 from densor.schemas.options import Architecture, Family, Recipe, Schedule
@@ -35,6 +36,14 @@ def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 
             )
         case "nits-conv":
             return Density(layout, features, Convolution(*ends, _image_shape(layout), sizes, dropout), head)
+
+
+def sampler(density: Density) -> Sampler:
+    return (
+        EnsembleSampler(density)
+        if isinstance(density, Ensemble) and density.members > 1
+        else Sampler(density)
+    )
 
 
 def defaults(family: Family, layout: Layout, rows: int) -> Recipe:

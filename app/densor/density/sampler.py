@@ -1,17 +1,13 @@
 """Ancestral sampling from truncated conditionals."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 
+from densor.density.density import Density
 from densor.density.features import constant
 from densor.density.networks.base import Unrolling
 from densor.density.numerics import TINY, asinh, pick, safe_log, sinh
 from densor.schemas.layout import ABSENT, LOG_ZERO, Axis
-
-if TYPE_CHECKING:
-    from densor.density.density import Density
 
 FINEST_VISIBLE_STEP = 1e-3
 SAME_CELL = 2e-5
@@ -53,7 +49,7 @@ class Sampler(nn.Module):
     centres and each row's log-weight: the log of the probability that the cuts kept.
     """
 
-    def __init__(self, density: "Density") -> None:
+    def __init__(self, density: Density) -> None:
         super().__init__()
         self.density = density
         layout = density.layout

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from densor.queries.distributions import Shares, Summary
-from densor.queries.likelihood import Floats, Likelihood
+from densor.queries.likelihood import Likelihood
 from densor.queries.posterior import Posterior
 from densor.schemas.conditions import Question
-from densor.schemas.layout import OMITTED, Cells
-from densor.tables.columns.moment import Moment
+from densor.schemas.layout import OMITTED, Cells, Floats
+from densor.tables.columns.time import Time
 
-Result = dict[str, Any]
+ConditionalResult = dict[str, Any]
 
 
 def _without(cells: Cells, columns: Sequence[int]) -> Cells:
@@ -26,7 +26,7 @@ def typical_values(likelihood: Likelihood, cells: Cells, column: int) -> Floats:
     return Posterior(likelihood, _without(cells, [column])).typical(column)
 
 
-def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Result]:
+def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[ConditionalResult]:
     """One result for each record, as /conditional gives it."""
     table = likelihood.table
     targets = {table.index(name, ("targets", index)): name for index, name in enumerate(question.targets)}
@@ -34,7 +34,7 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Res
     for name, condition in question.event.items():
         column = table.index(name, ("event", name))
         event[column] = table.region(column, condition, ("event", name))
-    results: list[Result] = [{"targets": {}} for _ in range(cells.shape[1])]
+    results: list[ConditionalResult] = [{"targets": {}} for _ in range(cells.shape[1])]
     sizes = np.full(len(results), np.inf)
     if targets and results:
         posterior = Posterior(likelihood, _without(cells, list(targets)))
@@ -56,13 +56,13 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Res
 
 
 def _add_log_prob(
-    likelihood: Likelihood, cells: Cells, posterior: Posterior, results: list[Result]
+    likelihood: Likelihood, cells: Cells, posterior: Posterior, results: list[ConditionalResult]
 ) -> Floats:
     """Scores the targets' values where a record holds any, and returns the effective sample sizes."""
     given = posterior.evidence != OMITTED
     held = (cells != OMITTED) & ~given
     for index, column in enumerate(likelihood.table.columns):
-        if isinstance(column, Moment) and column.anchor is not None:
+        if isinstance(column, Time) and column.anchor is not None:
             # With the later moment known, all that is left to say about the earlier one is the gap.
             swap = held[column.anchor] & given[index] & np.isfinite(cells[[column.anchor, index]]).all(0)
             held[column.anchor, swap], given[index, swap], held[index, swap] = False, False, True
@@ -80,7 +80,7 @@ def _add_log_prob(
 
 def _summaries(
     likelihood: Likelihood, column: int, found: Shares | Summary, levels: Sequence[float], values: Floats
-) -> list[Result]:
+) -> list[ConditionalResult]:
     nulls = found.null.tolist()
     if isinstance(found, Shares):
         keys = [str(label).lower() if isinstance(label, bool) else str(label) for label in found.labels]

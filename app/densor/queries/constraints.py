@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from densor.queries.likelihood import Floats, Likelihood
-from densor.queries.proposal import Mask, Particles, Proposal
+from densor.queries.likelihood import Likelihood
+from densor.queries.proposal import Particles, Proposal
 from densor.schemas.conditions import Conditions, OneOf, Range
 from densor.schemas.errors import InputError
-from densor.schemas.layout import LOG_ZERO, OMITTED, Cells
-from densor.tables.regions import Region
+from densor.schemas.layout import LOG_ZERO, OMITTED, Cells, Floats, Mask
+from densor.tables.conditions.regions import Region
 
 Check = tuple[Callable[[Cells], Mask], float]
 """Says which rows comply, and how much log-weight the others lose."""

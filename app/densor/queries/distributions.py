@@ -8,8 +8,8 @@ import numpy as np
 
 from densor.density.heads.categorical import LOGIT_BOUND
 from densor.engine.program import Array
-from densor.queries.likelihood import Floats, Likelihood
-from densor.schemas.layout import Cells, Limit
+from densor.queries.likelihood import Likelihood
+from densor.schemas.layout import Cells, Floats, Limit
 from densor.tables.columns.number import Number
 
 MEAN_LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-3.6, 3.6, 16)])[:, None]

@@ -4,28 +4,21 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densor.density.density import Density
 from densor.engine.program import Array
 from densor.engine.runner import Runner
 from densor.queries.programs import Programs
-from densor.queries.proposal import NOT_A_PREFIX, PARTICLES, Mask, Proposal
+from densor.queries.proposal import NOT_A_PREFIX, PARTICLES, Proposal
 from densor.schemas.errors import InputError
-from densor.schemas.layout import ABSENT, Cells, Encoded
+from densor.schemas.layout import ABSENT, Cells, Encoded, Floats, Mask
 from densor.tables.table import Table
-
-Floats = NDArray[np.float64]
 
 
 class Estimate(NamedTuple):
     value: Floats
     effective_sample_size: Floats | None = None
     """For each row; infinite where the row is exact, and None if all are."""
-
-
-def rows_of(encoded: Encoded, rows: slice | Array) -> Encoded:
-    return Encoded._make(array[:, rows] for array in encoded)
 
 
 class Likelihood:
@@ -56,17 +49,17 @@ class Likelihood:
         given = np.zeros_like(encoded.unseen) if given is None else given
         target = ~given if target is None else target
         masks = (mask[self.owner].astype(np.float32) for mask in (given, target))
-        return self.programs.conditional_terms(*encoded[:4], *masks)[0].astype(np.float64)
+        return self.programs.conditional_terms(*encoded.inputs, *masks)[0].astype(np.float64)
 
     def marginal(self, encoded: Encoded) -> Estimate:
         """Each variable's term of the probability of what is observed."""
-        terms = self.programs.terms(*encoded[:4])[0].astype(np.float64)
+        terms = self.programs.terms(*encoded.inputs)[0].astype(np.float64)
         if self.any_order or not (skipped := self.skipped(encoded.state)).any():
             return Estimate(terms)
         sizes = np.full(terms.shape[1], np.inf)
         hidden = self.hidden(encoded.state)
         for row in np.flatnonzero(skipped):
-            proposal = Proposal(self.programs, rows_of(encoded, slice(row, row + 1)), hidden[:, row], {})
+            proposal = Proposal(self.programs, encoded.take(slice(row, row + 1)), hidden[:, row], {})
             terms[:, row], sizes[row] = proposal.marginal_terms(self._uniforms)
         return Estimate(terms, sizes)
 

@@ -9,12 +9,12 @@ import numpy as np
 from densor.engine.program import Array
 from densor.queries.constraints import Constraints
 from densor.queries.distributions import ClosedForm, NumberForm, Shares, Summary, summary_of_draws
-from densor.queries.likelihood import Floats, Likelihood
-from densor.queries.proposal import PARTICLES, Mask, effective_size, log_mean
-from densor.schemas.layout import ABSENT, OMITTED, Cells
+from densor.queries.likelihood import Likelihood
+from densor.queries.proposal import PARTICLES, effective_size, log_mean
+from densor.schemas.layout import ABSENT, OMITTED, Cells, Floats, Mask
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
-from densor.tables.regions import Region
+from densor.tables.conditions.regions import Region
 
 
 class Weighted(NamedTuple):

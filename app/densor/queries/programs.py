@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor, nn
 
+from densor.density import families
 from densor.density.density import Density, Predictor
 from densor.density.heads.base import NumberHead
 from densor.density.numerics import FAR
@@ -59,7 +60,7 @@ class Programs:
     @cached_property
     def uniforms(self) -> int:
         """How many random numbers the sampler takes for a row."""
-        return self.density.sampler().uniforms
+        return families.sampler(self.density).uniforms
 
     @cached_property
     def sampler(self) -> Program:
@@ -73,7 +74,7 @@ class Programs:
             _zeros(density.class_edges[-1], rows=1),
             *self._rows[1:3],
         ]
-        sampler = density.sampler()
+        sampler = families.sampler(density)
         runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
         return runner.compile(sampler, examples, block=1024, is_long=True)
 

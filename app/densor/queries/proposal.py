@@ -10,9 +10,7 @@ from densor.density.numerics import FAR
 from densor.engine.program import Array
 from densor.queries.programs import Programs
 from densor.schemas.errors import InputError
-from densor.schemas.layout import ABSENT, Encoded, Limit
-
-Mask = NDArray[np.bool_]
+from densor.schemas.layout import ABSENT, Encoded, Limit, Mask
 
 PARTICLES = 1024
 """The draws behind an answer that has no closed form."""

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from densor.queries.likelihood import Floats
-from densor.queries.proposal import Mask
+from densor.schemas.layout import Floats, Mask
 
 
 class Scores(NamedTuple):

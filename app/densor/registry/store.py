@@ -27,14 +27,14 @@ from densor.registry.names import (
     split_reference,
     versions_in,
 )
-from densor.registry.version import Stored, write_version
+from densor.registry.version import StoredVersion, write_version
 from densor.schemas.choices import Device
 from densor.schemas.errors import NotFoundError, RegistryError
 
 if TYPE_CHECKING:
     from densor.model import Model
 
-__all__ = ["Listing", "Registry", "Stored", "check_name"]
+__all__ = ["Listing", "Registry", "StoredVersion", "check_name"]
 
 
 class Registry:
@@ -60,10 +60,12 @@ class Registry:
             f"no model named {name[:64]!r} in the registry {self.root.name!r}; it has {known}"
         )
 
-    def open(self, listing: Listing, version: int) -> Stored:
-        return Stored.open(self.root / listing.name / str(version), listing.aliases.get(LIVE) == version)
+    def open(self, listing: Listing, version: int) -> StoredVersion:
+        return StoredVersion.open(
+            self.root / listing.name / str(version), listing.aliases.get(LIVE) == version
+        )
 
-    def resolve(self, reference: str) -> Stored:
+    def resolve(self, reference: str) -> StoredVersion:
         name, tag = split_reference(reference)
         listing = self.listing(name)
         return self.open(listing, listing.candidates(tag)[0])
@@ -71,7 +73,7 @@ class Registry:
     def load(self, reference: str, device: Device = "auto") -> "Model":
         return self.resolve(reference).load(device)
 
-    def register(self, name: str, model: "Model", promote: bool = False) -> Stored:
+    def register(self, name: str, model: "Model", promote: bool = False) -> StoredVersion:
         """Stores the next version. It goes live if asked to, unchecked, or if nothing is live yet."""
         check_name(name)
         with self._changing():
@@ -88,7 +90,7 @@ class Registry:
             publish(draft, folder / str(version))
             return self.resolve(f"{name}@{version}")
 
-    def promote(self, reference: str, alias: str = LIVE, force: bool = False) -> Stored:
+    def promote(self, reference: str, alias: str = LIVE, force: bool = False) -> StoredVersion:
         """Points an alias at a version. `force` accepts one that rejects records; never a damaged one."""
         check_alias(alias)
         self.resolve(reference)  # A mistyped reference must not create the registry.
@@ -103,7 +105,7 @@ class Registry:
                 self._write_ledger(stored.name, listing.with_history(alias, [*history, stored.version]))
             return self.resolve(str(stored))
 
-    def rollback(self, name: str, alias: str = LIVE) -> Stored:
+    def rollback(self, name: str, alias: str = LIVE) -> StoredVersion:
         """Undoes the alias's last promotion."""
         self.listing(name)
         with self._changing():
@@ -131,7 +133,7 @@ class Registry:
                 )
             publish(self.root / name / str(version), self._scratch)
 
-    def _check_successor(self, listing: Listing, current: int, successor: Stored) -> None:
+    def _check_successor(self, listing: Listing, current: int, successor: StoredVersion) -> None:
         newer, refusals = successor.table(), []
         with suppress(RegistryError):  # A damaged version accepts nothing, so anything may replace it.
             refusals = self.open(listing, current).table().refusals(newer)

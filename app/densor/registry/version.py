@@ -34,7 +34,7 @@ class Manifest(BaseModel):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredVersion:
     """A version in the registry. Whatever is read from it is first held to its checksum."""
 
     name: str
@@ -46,7 +46,7 @@ class Stored:
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Path, live: bool) -> "Stored":
+    def open(cls, path: Path, live: bool) -> "StoredVersion":
         name, version = path.parent.name, int(path.name)
         with _reporting_damage(f"{name}@{version}"):
             manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())

@@ -136,20 +136,20 @@ class Conditional(BaseModel):
     effective_sample_size: float | None = None
 
 
-class Estimate(Answer):
+class SampledAnswer(Answer):
     """An answer that may rest on importance sampling."""
 
     exact: bool
     effective_sample_size: float | None = None
 
 
-class ConditionalAnswer(Estimate):
+class ConditionalAnswer(SampledAnswer):
     """One result for each record, in order."""
 
     results: list[Conditional]
 
 
-class SampleAnswer(Estimate):
+class SampleAnswer(SampledAnswer):
     """Drawn records, and the seed that draws them again."""
 
     seed: int

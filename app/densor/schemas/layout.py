@@ -6,10 +6,13 @@ Rows are the last axis of every array.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 Cells = NDArray[np.float64]
 """Parsed records, shaped (columns, rows): a number, a category's code, `NULL` or `OMITTED`."""
@@ -76,6 +79,14 @@ class Encoded(NamedTuple):
     """(columns, rows): the part of each column's log-probability that needs no network; 0 if omitted."""
     unseen: NDArray[np.bool_]
     """(columns, rows): values of a sort that training never showed."""
+
+    @property
+    def inputs(self) -> tuple[NDArray[Any], ...]:
+        """The arguments of a density, in its order."""
+        return self.state, self.centre, self.width, self.log_measure
+
+    def take(self, rows: slice | NDArray[Any]) -> "Encoded":
+        return Encoded._make(array[:, rows] for array in self)
 
 
 class Limit(NamedTuple):

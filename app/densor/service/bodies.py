@@ -44,7 +44,9 @@ def read(request: Request, body: bytes, kind: type[Options], settings: Settings)
     if (encoding := request.headers.get(b"content-encoding", b"identity")) != b"identity":
         body = unpack(body, encoding, settings.max_body_bytes)
     if format := sent_format(request.headers.get(b"content-type", b"")):
-        from densor.tables.reading import read_bytes  # Its libraries take 50 MB, which JSON can do without.
+        from densor.tables.io.reading import (
+            read_bytes,  # Its libraries take 50 MB, which JSON can do without.
+        )
 
         return _options(kind, request, {"records": []}), read_bytes(body, format, settings.max_body_bytes)
     return read_json(request, body, kind, settings.max_records)

@@ -23,7 +23,7 @@ from densor.service.catalog import Served
 from densor.service.media import MEDIA_TYPES
 from densor.service.messages import JSON_HEADERS, Headers, Reply
 from densor.service.works import Conditioning, Parsed, Piece, Sampling, Scoring, Share, encode
-from densor.tables.files.formats import Format
+from densor.tables.io.formats import Format
 
 
 class Asked(NamedTuple):
@@ -140,7 +140,7 @@ async def _table_reply(
     served: Served, shares: list[Share], format: Format, headers: Headers = (), scored: bytes = b""
 ) -> Reply:
     def write() -> bytes:
-        from densor.tables.writing import to_bytes
+        from densor.tables.io.writing import to_bytes
 
         return to_bytes(pl.concat(share.rows for share in shares), format)
 

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 
 from densor.model import Model
 from densor.registry.names import split_reference
-from densor.registry.store import Listing, Registry, Stored
+from densor.registry.store import Listing, Registry, StoredVersion
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, InputError, NotFoundError, RegistryError
 from densor.schemas.settings import Settings
@@ -33,7 +33,7 @@ Identity = tuple[str, int, str]
 class Served:
     """A version that has passed its checksums and a test query. A request keeps the one it began with."""
 
-    def __init__(self, stored: Stored, model: Model) -> None:
+    def __init__(self, stored: StoredVersion, model: Model) -> None:
         self.stored, self.model = stored, model
         self.used = time.monotonic()
         self.signature = {"model": stored.name, "version": stored.version}
@@ -148,7 +148,7 @@ class Catalog:
                     log.warning("refused a version: %s", error, exc_info=error.__cause__)
         raise RegistryError(self._refused.get((listing.name, versions[0]), f"{listing.name} is damaged"))
 
-    async def _version(self, stored: Stored) -> Served:
+    async def _version(self, stored: StoredVersion) -> Served:
         identity = (stored.name, stored.version, stored.digest)
         if served := self._loaded.get(identity):
             return served
@@ -170,7 +170,7 @@ class Catalog:
         }
 
 
-def _load(stored: Stored, device: Device) -> Served:
+def _load(stored: StoredVersion, device: Device) -> Served:
     gc.collect()  # Frees the models evicted so far, whose modules refer to each other.
     try:
         model = stored.load(device)

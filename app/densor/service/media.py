@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from densor.schemas.api import ARROW, CSV, JSON, PARQUET
-from densor.tables.files.formats import Format
+from densor.tables.io.formats import Format
 
 MEDIA_TYPES: dict[Format, bytes] = {"csv": CSV.encode(), "parquet": PARQUET.encode(), "arrow": ARROW.encode()}
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from prometheus_client.metrics_core import GaugeMetricFamily
 
-from densor.queries.risk.drift import Counts, DriftReport
+from densor.anomaly.drift import Counts, DriftReport
 from densor.schemas.layout import Cells
 from densor.service import metrics
 from densor.service.catalog import Served

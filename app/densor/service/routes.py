@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from densor.queries.risk.drift import DriftReport
+from densor.anomaly.drift import DriftReport
 from densor.registry.store import Listing
 from densor.schemas.api import Answer, ModelAnswer, ModelListing, ModelsAnswer, Status
 from densor.schemas.errors import DensorError

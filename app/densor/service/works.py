@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 from msgspec import Raw
 
-from densor.queries.proposal import Mask
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Cells
+from densor.schemas.layout import Cells, Mask
 from densor.service.bodies import decode_records
 from densor.service.catalog import Served
 from densor.service.monitor import pack_scored

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from densor.schemas.layout import ABSENT, LOG_ZERO, Encoded
-from densor.tables.columns.base import LOG_UNSEEN, Floats
+from densor.schemas.layout import ABSENT, LOG_ZERO, Encoded, Floats
+from densor.tables.columns.base import LOG_UNSEEN
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import FLOAT_NOISE, Number
 from densor.tables.columns.warp import NEAR
 
-Part = Labels | Number
+Coded = Labels | Number
 
 BLOCK_CELLS = 1 << 15
 """Work goes in blocks whose temporaries stay in the processor's cache."""
@@ -21,7 +21,7 @@ BLOCK_CELLS = 1 << 15
 class Codec:
     """From (variables, rows) cells to `Encoded`, with an offset and "unseen" for each variable."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Coded]) -> None:
         labels = {index: part for index, part in enumerate(parts) if isinstance(part, Labels)}
         numbers = {index: part for index, part in enumerate(parts) if isinstance(part, Number)}
         self.numbers = len(numbers)
@@ -36,7 +36,7 @@ class Codec:
         encoded = Encoded(state, centre, width, log_measure, offset, unseen)
         for start in range(0, rows, self.block_rows):
             at = slice(start, start + self.block_rows)
-            out = encoded if rows <= self.block_rows else Encoded._make(array[:, at] for array in encoded)
+            out = encoded if rows <= self.block_rows else encoded.take(at)
             for block in self.blocks:
                 block.encode(cells[block.rows, at], out)
         return encoded

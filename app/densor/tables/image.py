@@ -16,9 +16,9 @@ from densor.schemas.options import TrainOptions
 from densor.tables.columns.base import stored_dtype
 from densor.tables.columns.number import Number
 from densor.tables.columns.warp import Warp
-from densor.tables.frames import IMAGE
-from densor.tables.spelling import shown
+from densor.tables.io.arrays import IMAGE
 from densor.tables.table import Table, unknown_column
+from densor.tables.text.spelling import shown
 
 MAX_VALUES = 4096
 """In one image: 64 x 64 grey, or 36 x 36 in colour."""

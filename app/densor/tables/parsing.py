@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables.columns.base import Floats, is_flat, is_text
-from densor.tables.regions import AnyColumn
-from densor.tables.spelling import decimal_marks
+from densor.schemas.layout import Floats
+from densor.tables.columns.base import is_flat, is_text
+from densor.tables.conditions.regions import AnyColumn
+from densor.tables.text.spelling import decimal_marks
 
 _TELLING_ROWS = 1000
 

@@ -15,22 +15,23 @@ from pydantic import Field
 from densor.schemas.conditions import Condition, Rule
 from densor.schemas.errors import InputError, Location
 from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
-from densor.tables import regions, rules
-from densor.tables.columns.base import Stored
+from densor.tables.columns.base import Frozen
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
-from densor.tables.frames import from_numpy, kind_of, to_polars
+from densor.tables.compatibility import refusals
+from densor.tables.conditions import regions, rules
+from densor.tables.conditions.regions import AnyColumn, Region
+from densor.tables.io.arrays import from_numpy
+from densor.tables.io.frames import kind_of, to_polars
 from densor.tables.parsing import as_written, parse_series
-from densor.tables.regions import AnyColumn, Region
-from densor.tables.spelling import folded, shown
-from densor.tables.succession import refusals
+from densor.tables.text.spelling import folded, shown
 from densor.tables.variables import Variables
 
 FEW_ROWS = 48
 """Up to this many, going value by value beats a handful of polars calls for each column."""
 
 
-class Table(Stored):
+class Table(Frozen):
     """It holds no training row, ID or free text: only labels and point masses that several rows share."""
 
     columns: tuple[Annotated[AnyColumn, Field(discriminator="sort")], ...]

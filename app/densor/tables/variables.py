@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from densor.schemas.layout import ABSENT, Cells, Encoded, Layout, Variable
-from densor.tables.codec import Codec, Part
-from densor.tables.columns.base import Floats, Spans
-from densor.tables.columns.moment import Moment
+from densor.schemas.layout import ABSENT, Cells, Encoded, Floats, Layout, Variable
+from densor.tables.codec import Codec, Coded
+from densor.tables.columns.base import Spans
 from densor.tables.columns.number import Number
-from densor.tables.regions import AnyColumn, Region
+from densor.tables.columns.time import Time
+from densor.tables.conditions.regions import AnyColumn, Region
 
 
 class Variables:
@@ -19,10 +19,10 @@ class Variables:
 
     def __init__(self, columns: Sequence[AnyColumn]) -> None:
         self.columns = columns
-        self.moments = {index: column for index, column in enumerate(columns) if isinstance(column, Moment)}
-        entries: list[tuple[bool, int, Part]] = []
+        self.moments = {index: column for index, column in enumerate(columns) if isinstance(column, Time)}
+        entries: list[tuple[bool, int, Coded]] = []
         for index, column in enumerate(columns):
-            if isinstance(column, Moment):
+            if isinstance(column, Time):
                 pieces = zip(column.pieces, column.parts, strict=True)
                 entries += [(piece == "week", index, part) for piece, part in pieces]
             else:
@@ -36,7 +36,7 @@ class Variables:
         self.layout: Layout = tuple(self._variable(at, *entry) for at, entry in enumerate(entries))
         self.codec = Codec(self.parts)
 
-    def _variable(self, at: int, calendar: bool, column: int, part: Part) -> Variable:
+    def _variable(self, at: int, calendar: bool, column: int, part: Coded) -> Variable:
         head = self.of_column[column][0]
         null = self.parts[head].null_class
         absent_with = (head, null) if at != head and null is not None else None

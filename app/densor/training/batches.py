@@ -16,7 +16,7 @@ Batch = list[Tensor]
 """State, centre, width and log-measure, then the given and target masks if there are any."""
 
 
-class Rows:
+class TrainingRows:
     """Some rows of a table, encoded when they are asked for."""
 
     def __init__(self, encode: Callable[[Array], Encoded], index: Array, variables: int) -> None:
@@ -39,7 +39,7 @@ class Rows:
 
     def _tensors(self, index: Array, device: torch.device) -> Batch:
         """With rows first, so that picking some reads memory in order."""
-        return [torch.from_numpy(array.T.copy()).to(device) for array in self.encode(index)[:4]]
+        return [torch.from_numpy(array.T.copy()).to(device) for array in self.encode(index).inputs]
 
 
 def random_masks(owner: Array, rows: int, complete_share: float, rng: np.random.Generator) -> list[Array]:

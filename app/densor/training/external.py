@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from densor.anomaly import Fold
 from densor.density import families
 from densor.density.density import Density
 from densor.engine.runner import Runner, pick_device
 from densor.model import Model
 from densor.queries.likelihood import Likelihood
-from densor.queries.risk import Fold
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
-from densor.training.finish import calibrated
-from densor.training.fit import Job, hold_out, usable_rows
+from densor.training.calibrate import calibrated
+from densor.training.fit import Training, hold_out, usable_rows
 from densor.training.sizing import size
 
 
@@ -27,7 +27,7 @@ class Blueprint:
     def __init__(self, data: Any, options: TrainOptions) -> None:
         frame = usable_rows(data, options, "training")
         self.table = infer_table(frame, options)
-        self._job = Job(self.table, frame, options, size(self.table.layout, frame.height, options))
+        self._job = Training(self.table, frame, options, size(self.table.layout, frame.height, options))
 
     def density(self) -> Density:
         """An untrained module. Its `state_dict` has the names and shapes that `model` takes."""
@@ -40,7 +40,7 @@ class Blueprint:
         """The training rows as the density's `objective` takes them, with rows on the last axis."""
         return [
             torch.from_numpy(array)
-            for array in self.table.encode(self.table.parse_frame(self._job.frame))[:4]
+            for array in self.table.encode(self.table.parse_frame(self._job.frame)).inputs
         ]
 
     def model(self, state_dict: Mapping[str, Tensor], valid: Any) -> Model:

@@ -11,22 +11,22 @@ import numpy as np
 import polars as pl
 import torch
 
+from densor.anomaly import Fold
 from densor.density import families
 from densor.engine.program import Array
 from densor.engine.runner import Runner, pick_device
 from densor.engine.threads import thread_count
 from densor.model import Model
 from densor.queries.likelihood import Likelihood
-from densor.queries.risk import Fold
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
 from densor.schemas.options import Recipe, TrainOptions
-from densor.tables.frames import to_polars
 from densor.tables.image import dequantised
 from densor.tables.inference import infer_table, normal_rows
+from densor.tables.io.frames import to_polars
 from densor.tables.table import Table
-from densor.training.batches import Rows
-from densor.training.finish import calibrated
+from densor.training.batches import TrainingRows
+from densor.training.calibrate import calibrated
 from densor.training.sizing import size
 from densor.training.trainer import Outcome, Trainer
 from densor.training.trainer import Progress as Progress
@@ -56,7 +56,7 @@ def _own_torch_state(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Job:
+class Training:
     """Trains densities for one table. Each run fills the stretch of the progress bar that it is given."""
 
     table: Table
@@ -78,7 +78,7 @@ class Job:
     def train(self, index: Array, valid: Cells | None, stop_at: float = 1.0) -> tuple[Likelihood, Outcome]:
         table, options, schedule = self.table, self.options, self.recipe.schedule
         device = pick_device(options.device)
-        rows = Rows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
+        rows = TrainingRows(lambda part: table.encode(self.cells(part)), index, len(table.layout))
         with _own_torch_state(options.seed, device):
             density = families.build(options.family, table.layout, self.recipe.architecture, schedule.dropout)
             products = schedule.batch_size * sum(weight.numel() for weight in density.parameters())
@@ -124,7 +124,7 @@ def fit(
     if on_table:
         on_table(table)
     deadline = options.max_time and start + options.max_time
-    job = Job(
+    job = Training(
         table,
         frame,
         options,
@@ -153,7 +153,7 @@ def usable_rows(data: Any, options: TrainOptions, purpose: str) -> pl.DataFrame:
     return frame
 
 
-def hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
+def hold_out(job: Training, index: Array, valid: Any) -> tuple[Cells, Array]:
     """The held-out cells, and the rows left for training."""
     if valid is None:
         count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
@@ -163,7 +163,7 @@ def hold_out(job: Job, index: Array, valid: Any) -> tuple[Cells, Array]:
     return replace(job, frame=frame).summarised(order), index
 
 
-def _cross_fit(job: Job, index: Array) -> tuple[Likelihood, list[Fold], Outcome]:
+def _cross_fit(job: Training, index: Array) -> tuple[Likelihood, list[Fold], Outcome]:
     """The folds say how long to train, as well as how unusual a new row looks."""
     jobs = [replace(job, stretch=(run / (FOLDS + 1), (run + 1) / (FOLDS + 1))) for run in range(FOLDS + 1)]
     folds, outcomes = [], []

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from densor.schemas.errors import InputError
 from densor.schemas.options import Architecture, Recipe, Schedule, TrainOptions
-from densor.tables.files.text import encoding_of
+from densor.tables.io.encoding import encoding_of
 
 _SETTINGS = [
     *(name for name in TrainOptions.model_fields if name != "recipe"),

@@ -9,7 +9,7 @@ from densor.density import families
 from densor.schemas.layout import Layout
 from densor.schemas.options import Architecture, Recipe, Schedule, TrainOptions
 
-Settings = TypeVar("Settings", bound=BaseModel)
+Sizes = TypeVar("Sizes", bound=BaseModel)
 
 
 def size(layout: Layout, rows: int, options: TrainOptions) -> Recipe:
@@ -34,7 +34,7 @@ def _general(layout: Layout, rows: int) -> Recipe:
     )
 
 
-def _merged(layers: list[Settings]) -> Settings:
+def _merged(layers: list[Sizes]) -> Sizes:
     return type(layers[0])(
         **{k: v for layer in layers for k, v in layer.model_dump(exclude_unset=True).items()}
     )

@@ -14,7 +14,7 @@ from densor.engine.cuda import capture
 from densor.schemas.card import CurvePoint
 from densor.schemas.layout import Encoded
 from densor.schemas.options import Schedule
-from densor.training.batches import Batch, Rows, random_masks
+from densor.training.batches import Batch, TrainingRows, random_masks
 from densor.training.optimizer import Optimizer
 
 CHECKS = 25
@@ -111,7 +111,11 @@ class Trainer:
         self.owner = np.array([variable.column for variable in density.layout])
 
     def run(
-        self, train: Rows, valid: Encoded | None, report: Callable[[Progress], None], stop_at: float = 1.0
+        self,
+        train: TrainingRows,
+        valid: Encoded | None,
+        report: Callable[[Progress], None],
+        stop_at: float = 1.0,
     ) -> Outcome:
         """Leaves the best weights in the density; without `valid`, those at `stop_at` of the schedule."""
         deadline = time.perf_counter() + (self.seconds or np.inf)
@@ -146,7 +150,7 @@ class Trainer:
         needed = elapsed * (1 + min(self.spare_steps / steps, 1))
         return min(max(steps / self.schedule.steps, needed / seconds), 1)
 
-    def _batches(self, train: Rows) -> Iterator[Batch]:
+    def _batches(self, train: TrainingRows) -> Iterator[Batch]:
         size, share = min(self.schedule.batch_size, len(train)), self.schedule.complete_share
         asks_anything = self.density.network.any_order and share < 1
         for batch in train.batches(size, self.rng, self.device):
@@ -159,7 +163,7 @@ class Trainer:
         blocks = zip(
             *(
                 torch.split(torch.tensor(x[:, :rows], device=self.device), density.block, -1)
-                for x in encoded[:4]
+                for x in encoded.inputs
             ),
             strict=True,
         )

@@ -60,7 +60,7 @@ class Causal(nn.Module):
         return functional.linear(inputs, weight, self.bias)
 
 
-class Block(nn.Module):
+class ConvolutionBlock(nn.Module):
     """A gated residual step over the nearest pixels."""
 
     def __init__(self, width: int, dropout: float) -> None:
@@ -102,7 +102,7 @@ class Convolution(Network):
         height, width, channels = shape
         self.embed = Causal(channels * self.features, sizes.width, FIRST_RADIUS, centre=False)
         self.place_bias = nn.Parameter(torch.zeros(height, width, sizes.width))
-        self.blocks = nn.ModuleList(Block(sizes.width, dropout) for _ in range(sizes.depth))
+        self.blocks = nn.ModuleList(ConvolutionBlock(sizes.width, dropout) for _ in range(sizes.depth))
         self.channels = nn.ModuleList(
             Channel(sizes.width + earlier * self.features, sizes.width, output_sizes[0])
             for earlier in range(channels)
@@ -113,7 +113,7 @@ class Convolution(Network):
         image = targets.T.reshape(-1, height, width, channels * self.features)
         hidden = self.embed(image) + self.place_bias
         for block in self.blocks:
-            assert isinstance(block, Block)
+            assert isinstance(block, ConvolutionBlock)
             hidden = block(hidden, block.convolve(hidden))
         outputs = [
             channel(torch.cat([hidden, image[..., : earlier * self.features]], -1) if earlier else hidden)
@@ -129,7 +129,7 @@ class Convolution(Network):
         for row, column in product(range(height), range(width)):
             known = self.embed.at(image, row, column) + self.place_bias[row, column]
             for block, layer in zip(self.blocks, layers, strict=True):
-                assert isinstance(block, Block)
+                assert isinstance(block, ConvolutionBlock)
                 layer[row, column] = known
                 known = block(known, block.convolve.at(layer, row, column))
             for channel, (variable, bias) in zip(self.channels, biases, strict=False):

@@ -45,7 +45,7 @@ class Masked(nn.Module):
         return self.weight[rows, :columns] * self.mask[rows, :columns]
 
 
-class Block(nn.Module):
+class GatedBlock(nn.Module):
     """A gated residual step."""
 
     def __init__(self, degrees: Tensor) -> None:
@@ -103,7 +103,7 @@ class Made(Network):
         self.unit_edges: list[int] = torch.searchsorted(hidden, torch.arange(self.variables + 1)).tolist()
         self.trunk = Trunk(len(inputs), sizes.trunk, sizes.width, len(outputs))
         self.embed = Masked(hidden, inputs)
-        self.blocks = nn.ModuleList(Block(hidden) for _ in range(sizes.depth))
+        self.blocks = nn.ModuleList(GatedBlock(hidden) for _ in range(sizes.depth))
         self.read_out = Masked(outputs, hidden, gain=0.0)
         self.skip = Masked(outputs, inputs, gain=0.0) if sizes.skip else None
         self.nothing_given = constant(torch.zeros(len(inputs), 1))
@@ -138,7 +138,7 @@ class Made(Network):
         if units.start < units.stop:
             hidden = torch.addmm(state.hidden_offset[units], self.embed.part(units, inputs), targets)
             for depth, block in enumerate(self.blocks):
-                assert isinstance(block, Block)
+                assert isinstance(block, GatedBlock)
                 active = self.dropout(block.activate(state.extend(("hidden", depth), hidden), units))
                 active = state.extend(("active", depth), active)
                 hidden = torch.addmm(hidden, block.project.part(units, units.stop), active)

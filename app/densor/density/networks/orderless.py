@@ -20,7 +20,7 @@ def _weight(outputs: int, inputs: int, gain: float = 1.0) -> nn.Parameter:
     return nn.Parameter(torch.randn(outputs, inputs) * gain / inputs**0.5)
 
 
-class Block(nn.Module):
+class DenseBlock(nn.Module):
     """A gated residual step, for (width, rows) or (orders, width, rows)."""
 
     def __init__(self, width: int, dropout: float) -> None:
@@ -86,7 +86,7 @@ class Orderless(Network):
         self.inputs, self.outputs = Places(orders, self.input_edges), Places(orders, self.output_edges)
         self.embed = _weight(sizes.width, self.input_edges[-1], gain=0.3)
         self.hidden_bias = nn.Parameter(torch.zeros(sizes.width, 1))
-        steps: list[nn.Module] = [Block(sizes.width, dropout) for _ in range(sizes.depth - 1)]
+        steps: list[nn.Module] = [DenseBlock(sizes.width, dropout) for _ in range(sizes.depth - 1)]
         self.hidden = nn.Sequential(*(steps or [nn.ReLU()]), nn.Dropout(dropout))
         self.read_out = _weight(self.output_edges[-1], sizes.width, gain=0.0)
         self.skip = _weight(self.output_edges[-1], self.input_edges[-1], gain=0.0) if sizes.skip else None

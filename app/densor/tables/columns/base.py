@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from densor.schemas.errors import InputError
+from densor.schemas.layout import Floats
 
-Floats = NDArray[np.float64]
 Spans = NDArray[np.float64]
 """Disjoint, ascending stretches of cells, shaped (stretches, 2), with both ends included."""
 
@@ -25,7 +25,7 @@ PRIVACY_FLOOR = 5
 """The fewest rows that must share a value before a model remembers it."""
 
 
-class Stored(BaseModel):
+class Frozen(BaseModel):
     """Pydantic's own copies and comparisons would take in cached properties. These use the fields alone."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -37,7 +37,7 @@ class Stored(BaseModel):
         return isinstance(other, type(self)) and self.model_dump() == other.model_dump()
 
 
-class Column(Stored):
+class Column(Frozen):
     """Turns raw values into cells and back."""
 
     name: str

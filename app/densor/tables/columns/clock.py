@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.schemas.layout import NULL
-from densor.tables import dates
-from densor.tables.columns.base import Column, Floats, Spans, is_text, parse_distinct, polars_dtype
+from densor.schemas.layout import NULL, Floats
+from densor.tables.columns.base import Column, Spans, is_text, parse_distinct, polars_dtype
 from densor.tables.columns.number import parse_number, parse_numbers
-from densor.tables.spelling import is_missing, read_number, shown, without_missing
+from densor.tables.text import dates
+from densor.tables.text.spelling import is_missing, read_number, shown, without_missing
 
 FIRST, LAST = -62_135_596_800.0, 253_402_300_799.9999
 """The years 1 to 9999."""

@@ -12,18 +12,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
-from densor.schemas.layout import ABSENT, NULL, Limit
+from densor.schemas.layout import ABSENT, NULL, Floats, Limit
 from densor.tables.columns.base import (
     LOG_UNSEEN,
     Column,
-    Floats,
     Spans,
     is_text,
     parse_distinct,
     polars_dtype,
     within,
 )
-from densor.tables.spelling import TRUTH, folded, is_missing, read_number, shown
+from densor.tables.text.spelling import TRUTH, folded, is_missing, read_number, shown
 
 Label = bool | int | float | str
 

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from densor.tables.columns.base import DType, Stored, polars_dtype
+from densor.tables.columns.base import DType, Frozen, polars_dtype
 
 
-class LeftOut(Stored):
+class LeftOut(Frozen):
     name: str
     kind: Literal["id", "text", "ignored"]
     reason: str

@@ -11,10 +11,10 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from densor.schemas.errors import InputError
-from densor.schemas.layout import NULL, Axis, Limit
-from densor.tables.columns.base import Column, Floats, Spans, is_text, parse_distinct, polars_dtype, within
+from densor.schemas.layout import NULL, Axis, Floats, Limit
+from densor.tables.columns.base import Column, Spans, is_text, parse_distinct, polars_dtype, within
 from densor.tables.columns.warp import LARGEST, Warp
-from densor.tables.spelling import TWO_READINGS, is_missing, read_number, shown
+from densor.tables.text.spelling import TWO_READINGS, is_missing, read_number, shown
 
 FLOAT_NOISE = 1.2e-7
 """The relative error of a value that has been through float32."""

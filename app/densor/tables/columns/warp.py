@@ -5,7 +5,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densor.tables.columns.base import Floats, Stored
+from densor.schemas.layout import Floats
+from densor.tables.columns.base import Frozen
 
 NEAR = 1e100
 """Past this many scales, asinh(u) is log(2u), which does not overflow."""
@@ -19,7 +20,7 @@ _AROUND_MEDIAN = (6, 3, 1.5, 0.7, 0.3, 0.1, 0.03)
 _FROM_AN_END = (2, 1, 0.5, 0.2, 0.1, 0.03, 0.01)
 
 
-class Warp(Stored):
+class Warp(Frozen):
     """z = (asinh((value - loc) / scale) - shift) / spread: straight near `loc`, logarithmic far from it."""
 
     loc: float = 0.0

@@ -8,7 +8,7 @@ import polars as pl
 from densor.tables.columns.base import PRIVACY_FLOOR, is_text, stored_dtype
 from densor.tables.columns.labels import GROUPS, OWN_CLASSES, POOL, Labels
 from densor.tables.columns.left_out import LeftOut
-from densor.tables.spelling import DASHES, MISSING, TRUTH
+from densor.tables.text.spelling import DASHES, MISSING, TRUTH
 
 MAX_LABELS = 100_000
 
@@ -26,7 +26,7 @@ def is_named_as_code(name: str) -> bool:
     return bool(_ID_NAME.search(words_of(name)))
 
 
-class Tally:
+class LabelCounts:
     """The rows of each distinct value, commonest first, with spellings merged and missing ones set aside."""
 
     def __init__(self, series: pl.Series) -> None:
@@ -62,9 +62,9 @@ def _are_short_codes(labels: pl.Series) -> bool:
     return bool(2 * is_code.sum() > len(labels) - labels.eq("NO").sum())
 
 
-def category(tally: Tally, reason: str, are_codes: bool = False) -> Labels:
+def category(counted: LabelCounts, reason: str, are_codes: bool = False) -> Labels:
     """Text and codes keep only labels that several rows share, and so does any large vocabulary."""
-    counts, series = tally.counts, tally.series
+    counts, series = counted.counts, counted.series
     if is_text(series):
         counts = counts.filter(pl.col("label") != POOL)
     if is_text(series) or are_codes or counts.height > OWN_CLASSES + GROUPS:
@@ -75,21 +75,21 @@ def category(tally: Tally, reason: str, are_codes: bool = False) -> Labels:
         kind="category",
         reason=reason,
         dtype=stored_dtype(series.dtype),
-        nullable=tally.present < len(series),
+        nullable=counted.present < len(series),
         labels=(*counts["label"].head(own).sort().to_list(), *counts["label"].slice(own).to_list()),
         tail_counts=tuple(counts["rows"].slice(own).to_list()),
-        pooled=tally.counts.height - counts.height,
-        pool_share=(tally.present - int(counts["rows"].sum())) / len(series),
-        na_is_label=tally.na_is_label,
+        pooled=counted.counts.height - counts.height,
+        pool_share=(counted.present - int(counts["rows"].sum())) / len(series),
+        na_is_label=counted.na_is_label,
     )
 
 
-def boolean(tally: Tally, lenient: bool = False) -> Labels | None:
+def boolean(counted: LabelCounts, lenient: bool = False) -> Labels | None:
     """Booleans keep their spelling: true and false, 0 and 1, or words such as yes and no."""
-    series, dtype = tally.series, stored_dtype(tally.series.dtype)
-    if not 0 < tally.counts.height <= 20:
+    series, dtype = counted.series, stored_dtype(counted.series.dtype)
+    if not 0 < counted.counts.height <= 20:
         return None
-    spellings = tally.labels.to_list()
+    spellings = counted.labels.to_list()
     truths = [TRUTH.get(s.lower()) if isinstance(s, str) else {0: False, 1: True}.get(s) for s in spellings]
     # A column of nothing but F or N could be anything.
     is_lone_letter = is_text(series) and len(set(truths)) == 1 and len(spellings[0]) == 1
@@ -99,25 +99,25 @@ def boolean(tally: Tally, lenient: bool = False) -> Labels | None:
     labels = tuple(commonest[truth] for truth in (False, True) if truth in commonest)
     if is_text(series) and all(label.lower() in ("true", "false") for label in labels):
         labels, dtype = tuple(TRUTH[label.lower()] for label in labels), ("Boolean",)
-    reason, nullable = f"only {' and '.join(map(str, labels))}", tally.present < len(series)
+    reason, nullable = f"only {' and '.join(map(str, labels))}", counted.present < len(series)
     return Labels(
         name=series.name, kind="boolean", reason=reason, dtype=dtype, nullable=nullable, labels=labels
     )
 
 
-def identifier_or_text(tally: Tally) -> LeftOut | None:
+def identifier_or_text(counted: LabelCounts) -> LeftOut | None:
     """A column whose values hardly ever repeat teaches nothing, and would leak what it holds."""
-    labels, name = tally.labels, tally.series.name
-    if tally.present < _ENOUGH_FOR_AN_ID:
+    labels, name = counted.labels, counted.series.name
+    if counted.present < _ENOUGH_FOR_AN_ID:
         return None
-    is_distinct, kept = len(labels) >= 0.9 * tally.present, tally.kept_share()
+    is_distinct, kept = len(labels) >= 0.9 * counted.present, counted.kept_share()
     words = np.median(labels.head(1000).cast(pl.String).str.count_matches(r"\S+").to_numpy())
     if (is_distinct and words > 1) or (kept < 0.1 and words > 4):
         return LeftOut(name=name, kind="text", reason="free text: values hardly ever repeat")
     # Only text can show the pool in a sample, so other codes need most of their rows outside it.
     is_too_rare = kept == 0 and is_named_as_code(name) if is_text(labels) else kept < 0.5
     return (
-        identifier(tally.series, "an ID: values hardly ever repeat") if is_distinct or is_too_rare else None
+        identifier(counted.series, "an ID: values hardly ever repeat") if is_distinct or is_too_rare else None
     )
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from densor.tables.columns.base import PRIVACY_FLOOR, Floats
+from densor.schemas.layout import Floats
+from densor.tables.columns.base import PRIVACY_FLOOR
 from densor.tables.columns.number import EXACT_INTEGERS, FLOAT_NOISE, Number
 from densor.tables.columns.warp import Warp
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from densor.schemas.layout import Cells
 from densor.tables.columns.labels import Labels
-from densor.tables.regions import AnyColumn
+from densor.tables.conditions.regions import AnyColumn
 
 MAX_ORDERS = 64
 LEAST_ROWS = 20

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables import dates
 from densor.tables.columns.base import PRIVACY_FLOOR, is_text, parse_distinct
 from densor.tables.columns.number import EXACT_INTEGERS, parse_numbers, plain_numbers
-from densor.tables.spelling import TWO_READINGS, decimal_marks, is_missing, read_number, without_missing
+from densor.tables.text import dates
+from densor.tables.text.spelling import TWO_READINGS, decimal_marks, is_missing, read_number, without_missing
 
 _PROBE = 300
 

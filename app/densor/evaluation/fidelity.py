@@ -1,0 +1,142 @@
+"""Real rows against synthetic ones, column by column and pair by pair."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densor.schemas.layout import Cells, Floats
+
+if TYPE_CHECKING:
+    from densor.tables.table import Table
+
+Codes = NDArray[np.intp]
+
+_HISTOGRAM_BINS = 30
+_SHOWN_LABELS = 8
+_PAIR_BINS = 7
+
+
+class Distance(NamedTuple):
+    total_variation: float
+    """The share of rows that would have to move to another bin for two samples to agree."""
+    chance: float
+    """What two samples of this size from one distribution give on average."""
+
+    @classmethod
+    def between(cls, first: Floats, second: Floats, rows: int) -> "Distance":
+        pooled = (first + second) / 2
+        chance = np.sqrt(pooled * (1 - pooled) / (np.pi * rows)).sum()
+        return cls(float(np.abs(first - second).sum() / 2), float(chance))
+
+    @property
+    def excess(self) -> float:
+        return self.total_variation - self.chance
+
+
+class ColumnFit(NamedTuple):
+    name: str
+    is_label: bool
+    bins: list[str]
+    """Each label, or the value at which each bin starts."""
+    real: list[float]
+    synthetic: list[float]
+    empty: tuple[float, float]
+    """The share of empty cells, real then synthetic."""
+    distance: Distance
+
+
+class PairFit(NamedTuple):
+    names: tuple[str, str]
+    real: Floats
+    """The share of rows in each pair of bins."""
+    synthetic: Floats
+    distance: Distance
+    dependence: tuple[float, float]
+    """Cramér's V, real then synthetic."""
+
+
+def cramers_v(joint: Floats) -> float:
+    """0 for independent columns, 1 where one fixes the other."""
+    joint = joint[joint.any(axis=1)][:, joint.any(axis=0)]
+    independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
+    return float(np.sqrt(((joint - independent) ** 2 / independent).sum() / max(min(joint.shape) - 1, 1)))
+
+
+def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> ColumnFit:
+    column, values = table.columns[index], np.stack([real[index], synthetic[index]])
+    if column.sort == "labels":
+        starts, codes = _commonest(values, _SHOWN_LABELS)
+    else:
+        starts = _even_starts(values[~np.isnan(values)], column.step)
+        codes = (starts[1:] - column.step / 2).searchsorted(values, "right")
+    bins = [_text(value) for value in column.to_values(starts)]
+    if codes[~np.isnan(values)].max(initial=-1) == len(bins):
+        bins.append("(all others)")
+    codes = np.where(np.isnan(values), len(bins), codes)
+    first, second = (np.bincount(side, minlength=len(bins) + 1) / len(side) for side in codes)
+    return ColumnFit(
+        name=column.name,
+        is_label=column.sort == "labels",
+        bins=bins,
+        real=first[:-1].tolist(),
+        synthetic=second[:-1].tolist(),
+        empty=(first[-1], second[-1]),
+        distance=Distance.between(first, second, real.shape[1]),
+    )
+
+
+def pair_fits(table: "Table", indices: list[int], real: Cells, synthetic: Cells) -> list[PairFit]:
+    codes = {
+        table.names[index]: _coarse(np.stack([real[index], synthetic[index]]), table.columns[index].sort)
+        for index in indices
+    }
+    fits = []
+    for (first, rows), (second, columns) in combinations(codes.items(), 2):
+        shape = (rows.max() + 1, columns.max() + 1)
+        one, other = (
+            np.bincount(side, minlength=shape[0] * shape[1]).reshape(shape) / len(side)
+            for side in rows * shape[1] + columns
+        )
+        distance = Distance.between(one, other, real.shape[1])
+        fits.append(PairFit((first, second), one, other, distance, (cramers_v(one), cramers_v(other))))
+    return fits
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return "(rare or new)"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _commonest(values: Floats, most: int) -> tuple[Floats, Codes]:
+    """The commonest cells, and each value's place among them. The place after the last takes the rest."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    places = np.append(np.argsort(order), most)[distinct.searchsorted(values)]
+    return distinct[order[:most]], np.minimum(places, most)
+
+
+def _even_starts(values: Floats, step: float) -> Floats:
+    """Bins of one width, a whole number of steps each. The outer two also take the farthest 1%."""
+    if not len(values):
+        return values
+    low, high = np.quantile(values, [0.005, 0.995], method="nearest")
+    bins = min(_HISTOGRAM_BINS, max(round(len(values) ** 0.5 / 1.5), 5))
+    if not step:
+        return np.unique(np.linspace(low, high, bins, endpoint=False))
+    width = step * max(np.ceil((high - low) / step / bins), 1)
+    return np.asarray(low + width * np.arange((high - low + step / 2) // width + 1))
+
+
+def _coarse(values: Floats, sort: str) -> Codes:
+    """A few bins: the commonest labels, or ranges with equally many rows. Empty cells come last."""
+    present = values[~np.isnan(values)]
+    if sort == "labels" or not len(present):
+        codes = _commonest(values, _PAIR_BINS - 1)[1]
+    else:
+        codes = np.quantile(present, np.arange(1, _PAIR_BINS) / _PAIR_BINS, method="lower").searchsorted(
+            values
+        )
+    return np.unique(np.where(np.isnan(values), _PAIR_BINS, codes), return_inverse=True)[1]

@@ -1,5 +1,0 @@
-"""How unusual a record is: its p-value, the columns to blame, and whether traffic has drifted."""
-
-from densor.queries.risk.detector import Detector, Fold
-
-__all__ = ["Detector", "Fold"]

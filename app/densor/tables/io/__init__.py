@@ -1,0 +1,1 @@
+"""Bytes to frames and back: formats, sources and writing."""

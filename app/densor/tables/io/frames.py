@@ -1,0 +1,160 @@
+"""Takes a caller's table in as polars, and hands results back in the caller's kind of frame."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from numpy.typing import NDArray
+
+from densor.schemas.errors import InputError
+from densor.tables.io.arrays import IMAGE, from_array, from_numpy, from_objects, to_matrix
+from densor.tables.io.reading import read_table
+from densor.tables.io.sheets import check_names
+
+FrameKind = Literal["polars", "pandas", "arrow", "numpy"]
+
+_KINDS: dict[str, FrameKind] = {"pandas": "pandas", "pyarrow": "arrow", "numpy": "numpy"}
+
+
+def kind_of(data: object) -> FrameKind:
+    """Told from the class, so that no frame library is imported. Paths and records count as polars."""
+    kind: type = type(data)
+    return _kind_of_class(kind)
+
+
+@cache
+def _kind_of_class(kind: type) -> FrameKind:
+    packages = (cls.__module__.partition(".")[0] for cls in kind.__mro__)
+    return next((_KINDS[package] for package in packages if package in _KINDS), "polars")
+
+
+def to_polars(data: Any) -> pl.DataFrame:
+    """From pandas, polars, Arrow, NumPy, a file's path, a record, a list of them or a dict of columns."""
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if isinstance(data, np.ndarray):
+        return from_numpy(data)
+    if isinstance(data, str | os.PathLike):
+        return read_table(Path(data))
+    if kind_of(data) == "pandas":
+        return _from_pandas(data if data.ndim == 2 else data.to_frame())
+    if kind_of(data) == "arrow" or isinstance(data, pl.Series):
+        return pl.DataFrame(data)
+    if (records := as_records(data)) is not None:
+        names = dict.fromkeys(name for record in records for name in record)
+        return pl.DataFrame([from_objects(name, [record.get(name) for record in records]) for name in names])
+    if isinstance(data, Mapping):
+        return pl.DataFrame(data, strict=False)
+    raise InputError(
+        f"expected a data frame, an Arrow table, a NumPy array, records or a path, got {type(data).__name__}"
+    )
+
+
+def as_records(data: Any) -> list[dict[str, Any]] | None:
+    """A record or a list of them, as a list; None for other data. Unlike rows, records can omit a key."""
+    if isinstance(data, dict) and any(np.ndim(value) == 0 for value in data.values()):
+        return [data]
+    if isinstance(data, list | tuple) and all(isinstance(record, dict) for record in data):
+        return list(data)
+    return None
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    check_names([str(name) for name in frame.columns])
+    return pl.DataFrame([_from_pandas_column(str(name), column) for name, column in frame.items()])
+
+
+def _from_pandas_column(name: str, column: Any) -> pl.Series:
+    if column.dtype == object:
+        return from_objects(name, column.to_numpy(na_value=None).tolist())
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return from_array(name, column.to_numpy())
+    if column.dtype == "category" and column.cat.categories.dtype.kind == "O":
+        column = column.astype("string")
+    return pl.Series(name, column)
+
+
+def frame_like(result: pl.DataFrame, like: Any) -> Any:
+    """`like` is the caller's data, whose pandas index is kept, or a `FrameKind`.
+
+    NumPy gets a matrix where the columns came from one, and otherwise an array with named fields.
+    """
+    is_kind = isinstance(like, str) and like in _KINDS.values()
+    match like if is_kind else kind_of(like):
+        case "pandas":
+            frame = _to_pandas(result)
+            return frame if is_kind else frame.set_axis(like.index)
+        case "arrow":
+            return result.to_arrow()
+        case "numpy":
+            is_matrix = all(
+                name == IMAGE or (name[:1] == "x" and name[1:].isdigit()) for name in result.columns
+            )
+            return to_matrix(result) if is_matrix else result.to_numpy(structured=True)
+        case _:
+            return result
+
+
+def _to_pandas(result: pl.DataFrame) -> Any:
+    frame = result.to_pandas()
+    # Beside an empty cell, pandas would turn integers into floats and lose the digits of long ones.
+    for column in result.select(cs.integer(), cs.boolean()):
+        if column.has_nulls():
+            nullable = "boolean" if column.dtype == pl.Boolean else str(column.dtype)
+            frame[column.name] = column.to_pandas(use_pyarrow_extension_array=True).astype(nullable)
+    return frame
+
+
+def vector_like(values: NDArray[Any], like: Any, name: str) -> Any:
+    """One value a row, as the column type that goes with the caller's data."""
+    match kind_of(like):
+        case "pandas":
+            import pandas
+
+            return pandas.Series(values, index=like.index, name=name, copy=False)
+        case "arrow":
+            import pyarrow
+
+            return pyarrow.array(values)
+        case "numpy":
+            return values
+        case "polars":
+            return pl.Series(name, values)
+
+
+@contextmanager
+def counting_from(first_row: int) -> Iterator[None]:
+    """For work on a batch: an error then names the record's place in the whole table."""
+    try:
+        yield
+    except InputError as error:
+        match error.loc:
+            case ("records", int(row), *rest):
+                raise type(error)(error.msg, ("records", first_row + row, *rest), error.type) from None
+        raise
+
+
+def conditional_frame(results: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """Results shaped as /conditional gives them, as flat columns: `sex=female`, `mass.mean`, `mass.q0.05`."""
+    return to_polars([_flat(result) for result in results])
+
+
+def _flat(result: Mapping[str, Any]) -> dict[str, Any]:
+    row = {key: value for key, value in result.items() if key != "targets"}
+    for target, summary in result.get("targets", {}).items():
+        for key, value in summary.items():
+            if key == "probabilities":
+                row |= {f"{target}={label}": share for label, share in value.items()}
+            elif key == "quantiles":
+                row |= {f"{target}.q{level}": point for level, point in value.items()}
+            else:
+                row[f"{target}.{key}"] = value
+    return row

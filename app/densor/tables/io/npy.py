@@ -1,0 +1,44 @@
+"""NumPy's `.npy`: a matrix with columns x0, x1, ..., or a stack of images."""
+
+import io
+from collections.abc import Iterable, Iterator
+from math import prod
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from densor.schemas.errors import InputError
+from densor.tables.io.arrays import from_numpy, to_matrix
+
+_BLOCK_CELLS = 1 << 22
+
+
+def read(source: Path | bytes) -> Iterator[pl.DataFrame]:
+    array = np.atleast_1d(
+        np.lib.format.open_memmap(source, mode="r")
+        if isinstance(source, Path)
+        else np.lib.format.read_array(io.BytesIO(source), allow_pickle=False)
+    )
+    rows = max(1, _BLOCK_CELLS // max(1, prod(array.shape[1:])))
+    for start in range(0, max(1, len(array)), rows):
+        yield from_numpy(np.array(array[start : start + rows]))
+
+
+def write(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    rows = 0
+    for frame in frames:
+        for name, dtype in frame.schema.items():
+            if not (dtype.is_numeric() or dtype == pl.Boolean or (dtype == pl.Array and frame.width == 1)):
+                raise InputError(f".npy holds only numbers, unlike column {name!r}; write .parquet or .csv")
+        block = to_matrix(frame)
+        # An empty cell in a later batch is NaN, so only images can stay integers.
+        block = block if block.ndim > 2 else block.astype(np.float64)
+        rows += len(block)
+        # NumPy pads the header so that the count of rows can grow in place.
+        file.seek(0)
+        header = {"descr": block.dtype.str, "fortran_order": False, "shape": (rows, *block.shape[1:])}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.seek(0, io.SEEK_END)
+        file.write(block.tobytes())

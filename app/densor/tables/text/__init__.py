@@ -1,0 +1,1 @@
+"""How one source spells empty cells, numbers and dates."""
