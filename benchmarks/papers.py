@@ -104,7 +104,7 @@ def train(options: TrainOptions, split: Split) -> Likelihood:
     frame = from_numpy(split.train)
     table = infer_table(frame, options)
     job = Job(table, frame, options, size(table.layout, frame.height, options))
-    return job.train(np.arange(frame.height), table.parse_array(split.valid))[0]
+    return job.train(np.arange(frame.height), table.parse(split.valid))[0]
 
 
 def _run_recipe(name: str, options: TrainOptions) -> dict:
@@ -116,7 +116,7 @@ def _run_recipe(name: str, options: TrainOptions) -> dict:
         likelihood = Likelihood(
             trained.table, trained.density, Runner(pick_device(options.device), name not in FOLDED)
         )
-        cells = {key: trained.table.parse_array(rows) for key, rows in split.tests.items()}
+        cells = {key: trained.table.parse(rows) for key, rows in split.tests.items()}
         scores.append({key: likelihood.log_prob(rows).mean() for key, rows in cells.items()})
     means = {key: np.mean([score[key] for score in scores]) for key in scores[0]}
     return means | {"seconds": np.mean(seconds)}

@@ -91,7 +91,7 @@ def copying(name: str) -> list[str]:
     model = densor.fit(trained)
     drawn = model.sample(COPYING_ROWS, seed=0).select(model.table.names)
     halves = [pl.from_pandas(rows).select(drawn.columns).cast(drawn.schema) for rows in (trained, other)]
-    cells = [model.table.parse_frame(rows) for rows in (*halves, drawn)]
+    cells = [model.table.parse(rows) for rows in (*halves, drawn)]
     nearer = nearer_training(*cells, model.table, np.random.default_rng(0), comparisons=10**12)
     matches = [
         drawn.join(half, drawn.columns, "semi", nulls_equal=True).height / drawn.height for half in halves

@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     from densor.client.remote import Client, RemoteModel
     from densor.estimator import OutlierDetector
     from densor.model import Model
+    from densor.schemas.options import TrainOptions
+    from densor.training.external import Blueprint
 
 __all__ = [
+    "Blueprint",
     "Client",
     "DensorError",
     "InputError",
@@ -35,6 +38,7 @@ __all__ = [
     "RemoteModel",
     "ServerError",
     "TooLargeError",
+    "TrainOptions",
     "fit",
     "load",
     "save",
@@ -49,6 +53,8 @@ _MODULES = {
     "RemoteModel": "client.remote",
     "OutlierDetector": "estimator",
     "Model": "model",
+    "Blueprint": "training.external",
+    "TrainOptions": "schemas.options",
 }
 
 if not TYPE_CHECKING:

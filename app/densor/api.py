@@ -9,9 +9,8 @@ from densor.registry.store import Registry
 from densor.schemas.choices import Device, Family
 from densor.schemas.options import TrainOptions
 from densor.schemas.validation import checked
-from densor.tables.io.frames import to_polars
 from densor.training import fit as training
-from densor.training.inheritance import inheritable, layered
+from densor.training.inheritance import Predecessor, layered
 from densor.training.recipes import load_recipe
 
 StrPath = str | os.PathLike[str]
@@ -26,6 +25,7 @@ class FitOptions(TypedDict, total=False):
     ignore: Sequence[str]
     types: Mapping[str, str]
     normal: Mapping[str, object]
+    label: str | None
     timezone: str | None
     device: Device
     recipe: StrPath | Mapping[str, Any]
@@ -39,11 +39,8 @@ def fit(
     `valid` holds rows to validate on, in place of a share of `data`. `inherit` is a model whose column kinds
     and options carry over, as when `densor train` retrains a name.
     """
-    frame, chosen = to_polars(data), _train_options(**options)
-    if inherit is None:
-        return training.fit(frame, chosen, valid)
-    chosen = layered(inheritable(inherit.card.options, frame.columns), chosen)
-    return training.fit(frame, chosen, valid, inherit.table)
+    predecessor = Predecessor(inherit.card.options, inherit.table) if inherit else None
+    return training.fit(data, _train_options(**options), valid, predecessor)
 
 
 def _train_options(**options: Any) -> TrainOptions:

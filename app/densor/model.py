@@ -33,6 +33,7 @@ from densor.tables.io.frames import (
     to_polars,
     vector_like,
 )
+from densor.tables.text.dialect import Dialect
 
 SLICE_CELLS = 1 << 18
 """Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""
@@ -66,7 +67,7 @@ class Model:
         return vector_like(parts[0] if len(parts) == 1 else np.concatenate(parts), data, "log_prob")
 
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
-        """Columns log_prob, p_value, risk, anomaly, unseen, missing and, with `explain`, reasons."""
+        """A row for each record, with the fields of /log_prob as columns."""
         options = checked(ScoreOptions, alpha=alpha, explain=explain)
         cells = self.parse(data)
         self.check_scorable(cells)
@@ -74,9 +75,9 @@ class Model:
         sent = _lookup(data) if explain else None
         for part in _slices(cells):
             scores = self.score_cells(part, explain, sent and partial(sent, first))
-            frames.append(scores.frame(self.table.names, options.alpha))
+            frames.append(scores.frame(options.alpha))
             first += part.shape[1]
-        return frame_like(pl.concat(frames), data)
+        return frame_like(pl.concat(frames, how="diagonal"), data)
 
     def conditional(
         self,
@@ -118,12 +119,8 @@ class Model:
                 raise draws
             yield self.table.to_frame(draws.cells, part.rng("ids"), part.first_row)
 
-    def parse(self, data: Any) -> Cells:
-        if (records := as_records(data)) is not None:
-            return self.table.parse_records(records)
-        if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
-            return self.table.parse_array(data)
-        return self.table.parse_data(data)
+    def parse(self, data: Any, dialect: Dialect | None = None) -> Cells:
+        return self.table.parse(data, dialect)
 
     def check_scorable(self, cells: Cells) -> None:
         """Refuses what `score_cells` cannot answer, so that a batch never fails for one record's sake."""
@@ -140,12 +137,22 @@ class Model:
         """A new label has no cell of its own, so reasons show it only if `sent` can look it up."""
         encoded = self.table.encode(cells)
         terms, sizes = self.likelihood.marginal(encoded)
-        p_value, risk = self.detector.assess(cells, encoded, terms)
+        p_value, risk, probability = self.detector.assess(cells, encoded, terms)
         reasons = self.detector.reasons(cells) if explain else None
         if reasons and sent:
             self._show_unseen(reasons, encoded.unseen, sent)
         log_prob = terms.sum(0) + encoded.offset.sum(0)
-        return Scores(log_prob, p_value, risk, encoded.unseen, cells == OMITTED, sizes, reasons)
+        return Scores(
+            self.table.names,
+            log_prob,
+            p_value,
+            risk,
+            probability,
+            encoded.unseen,
+            cells == OMITTED,
+            sizes,
+            reasons,
+        )
 
     def condition_cells(self, cells: Cells, question: Question) -> list[dict[str, Any]]:
         return conditional.answer(self.likelihood, cells, question)
@@ -191,7 +198,7 @@ class Model:
         for row in np.flatnonzero(unseen.any(0)).tolist():
             for reason in reasons[row]:
                 column = self.table.index(reason["column"])
-                if unseen[column, row] and self.table.columns[column].sort == "labels":
+                if unseen[column, row] and not self.table.columns[column].ordered:
                     reason["value"] = sent(row, reason["column"])
 
     def _constraints(self, conditions: Conditions) -> Constraints:

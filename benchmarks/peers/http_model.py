@@ -28,7 +28,7 @@ def _densor(name):
     model.warm()
 
     def score(records):
-        scores = model.score_cells(model.table.parse_records(records))
+        scores = model.score_cells(model.table.parse(records))
         rows = zip(scores.log_prob.tolist(), scores.p_value.tolist(), scores.risk.tolist(), strict=True)
         return [{"log_prob": x, "p_value": p, "risk": risk, "anomaly": p <= 0.01} for x, p, risk in rows]
 
@@ -48,7 +48,7 @@ def _zuko():
 
     @torch.inference_mode()
     def score(records):
-        features = torch.from_numpy(table.parse_records(records).T).nan_to_num().asinh().float() / 4
+        features = torch.from_numpy(table.parse(records).T).nan_to_num().asinh().float() / 4
         return [{"log_prob": x} for x in flow.log_prob(features).tolist()]
 
     return score

@@ -38,7 +38,7 @@ def table():
 
 
 def test_fresh_rows_are_no_nearer_the_training_rows(table):
-    train, held_out, fresh = (table.parse_frame(orders(n, seed)) for seed, n in enumerate([9000, 1000, 2000]))
+    train, held_out, fresh = (table.parse(orders(n, seed)) for seed, n in enumerate([9000, 1000, 2000]))
     assert nearer_training(train, held_out, fresh, table, np.random.default_rng(0)) == pytest.approx(
         0.5, abs=0.05
     )
@@ -46,13 +46,13 @@ def test_fresh_rows_are_no_nearer_the_training_rows(table):
 
 def test_blurred_copies_are_nearer_the_training_rows(table):
     rng = np.random.default_rng(0)
-    train, held_out = (table.parse_frame(orders(500, seed)) for seed in (1, 2))
+    train, held_out = (table.parse(orders(500, seed)) for seed in (1, 2))
     copies = train + np.array([[0.003], [0.01], [0], [0]]) * rng.normal(size=train.shape)
     assert nearer_training(train, held_out, copies, table, rng) > 0.95
 
 
 def test_ties_count_half(table):
-    same = table.parse_frame(orders(1, 0)).repeat(30, axis=1)
+    same = table.parse(orders(1, 0)).repeat(30, axis=1)
     assert nearer_training(same, same, same, table, np.random.default_rng(0)) == 0.5
 
 
@@ -85,15 +85,13 @@ def test_baseline_reaches_the_sum_of_the_true_marginals(table):
         + stats.poisson.logpmf(frame["items"], 3)
         + np.log(frame["shop"].fill_null("c").replace_strict({"a": 0.5, "b": 0.3, "c": 0.2}).to_numpy())
     )
-    found = independent_log_prob(
-        table.encode(table.parse_frame(frame)), table.layout, np.random.default_rng(0)
-    )
+    found = independent_log_prob(table.encode(table.parse(frame)), table.layout, np.random.default_rng(0))
     assert -0.06 < found.mean() - truth.mean() < 0.005
 
 
 def test_baseline_is_finite_for_far_and_empty_cells(table):
     records = [{"size": 1e300, "weight": None, "items": 10**9, "shop": "new"}, {"size": 0}]
-    encoded = table.encode(table.parse_records(records))
+    encoded = table.encode(table.parse(records))
     assert np.isfinite(independent_log_prob(encoded, table.layout, np.random.default_rng(0))).all()
 
 
@@ -112,7 +110,7 @@ def test_chance_is_the_mean_distance_between_samples_of_one_distribution():
 
 def test_small_counts_get_a_bin_each(table):
     frame = orders(3000, 1)
-    cells = table.parse_frame(frame)
+    cells = table.parse(frame)
     fit = column_fit(table, table.names.index("items"), cells, cells)
     assert fit.bins[:4] == ["0", "1", "2", "3"]
     assert fit.real[:4] == [(frame["items"] == count).mean() for count in range(4)]

@@ -13,7 +13,7 @@ import polars as pl
 
 import densor
 from densor.examples import PENGUINS
-from densor.registry.version import FORMAT
+from densor.registry.migration import FORMAT
 from densor.schemas.choices import Family
 from densor.schemas.options import TrainOptions
 from densor.training.fit import fit

@@ -94,12 +94,12 @@ def test_every_form_of_an_image_gives_the_same_cells(table):
     records = [{"image": image} for image in json.loads(json.dumps(images.tolist()).replace("NaN", "null"))]
     expected = np.where(np.isnan(images), OMITTED, images).reshape(3, 6).T
     for cells in (
-        table.parse_array(images),
-        table.parse_array(images[..., None]),
-        table.parse_records(records),
-        table.parse_frame(from_numpy(images)),
-        table.parse_frame(pl.DataFrame(records)),
-        load_table(json.loads(table.model_dump_json())).parse_array(images),
+        table.parse(images),
+        table.parse(images[..., None]),
+        table.parse(records),
+        table.parse(from_numpy(images)),
+        table.parse(pl.DataFrame(records)),
+        load_table(json.loads(table.model_dump_json())).parse(images),
     ):
         np.testing.assert_array_equal(cells, expected)
 
@@ -120,12 +120,12 @@ def test_every_form_of_an_image_gives_the_same_cells(table):
 )
 def test_a_bad_record_is_named(table, record, message):
     with pytest.raises(InputError, match=message):
-        table.parse_records([record])
+        table.parse([record])
 
 
 def test_bad_arrays_are_refused(table):
     with pytest.raises(InputError, match=r"images of shape \(2, 3\), got an array of shape \(4, 3, 2\)"):
-        table.parse_array(np.zeros((4, 3, 2)))
+        table.parse(np.zeros((4, 3, 2)))
     with pytest.raises(TooLargeError, match="4,096"):
         infer_table(from_numpy(np.zeros((5, 40, 40, 3))), TrainOptions())
     with pytest.raises(InputError, match="nits-conv takes images"):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import densor
-from densor.registry.version import FORMAT
 from tests.families.make_stored import NAMES, STORED
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("stored_format", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    "stored_format", sorted(int(path.name.removeprefix("format-")) for path in STORED.iterdir())
+)
 def test_a_stored_version_gives_its_scores(stored_format, name):
     registry = STORED / f"format-{stored_format}"
     expected = json.loads((registry / "expected.json").read_text())[name]

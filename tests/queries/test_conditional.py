@@ -10,7 +10,7 @@ LEVELS = [0.03, 0.2, 0.41, 0.5, 0.77, 0.97]
 
 
 def ask(likelihood, record, **question):
-    return answer(likelihood, likelihood.table.parse_records([record]), Question(**question))[0]
+    return answer(likelihood, likelihood.table.parse([record]), Question(**question))[0]
 
 
 def column_given(likelihood, column, record):
@@ -75,7 +75,7 @@ def test_importance_sampling_matches_enumeration_and_repeats_itself(family):
         probabilities[np.isnan(cells[1])].sum(), abs=0.04
     )
     assert result["probability"] == pytest.approx(probabilities[cells[1] >= 2].sum(), abs=0.04)
-    marginal = likelihood.log_prob(likelihood.table.parse_records([{"flag": True}]))
+    marginal = likelihood.log_prob(likelihood.table.parse([{"flag": True}]))
     assert np.exp(marginal[0]) == pytest.approx(np.exp(likelihood.log_prob(cells)).sum(), abs=0.01)
 
 
@@ -98,7 +98,7 @@ def test_records_get_the_same_answers_together_as_alone(family):
         {"colour": None, "count": 4},
         {"flag": False, "count": 0},
     ]
-    together = answer(likelihood, likelihood.table.parse_records(records), Question(targets=["count"]))
+    together = answer(likelihood, likelihood.table.parse(records), Question(targets=["count"]))
     for record, result in zip(records, together, strict=True):
         alone = ask(likelihood, record, targets=["count"])
         assert result.keys() == alone.keys()

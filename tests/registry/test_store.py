@@ -98,9 +98,9 @@ def test_a_damaged_version_neither_loads_nor_goes_live_but_can_be_removed(regist
 
 def test_a_later_format_is_named(registry):
     path = registry.root / "penguins" / "1" / MANIFEST
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
 
-    with pytest.raises(RegistryError, match="has format 2"):
+    with pytest.raises(RegistryError, match="has format 99"):
         registry.load("penguins")
 
 

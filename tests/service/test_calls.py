@@ -22,7 +22,7 @@ def test_scores_are_the_librarys(server, penguins_model, records):
     sent = [ODD, *records]
     answer = server.http.post("/log_prob", json={"records": sent, "alpha": 0.2}).json()
 
-    expected = [row | {"exact": True} for row in penguins_model.score(sent, alpha=0.2).to_dicts()]
+    expected = penguins_model.score(sent, alpha=0.2).to_dicts()
     assert answer == about({"model": "penguins", "version": 1, "results": expected})
     assert answer["results"][0]["unseen"] == ["species"]
     api.LogProbAnswer.model_validate(answer)

@@ -46,11 +46,11 @@ def table(frame):
 
 
 def encoded(table, **record):
-    return table.encode(table.parse_records([record]))
+    return table.encode(table.parse([record]))
 
 
 def test_decoding_undoes_encoding(table, frame):
-    cells = table.parse_frame(frame)
+    cells = table.parse(frame)
     state, centre, *_ = table.encode(cells)
     back = table.decode(state, centre, RNG, {}, {})
     np.testing.assert_array_equal(back[[0, 2, 3, 4]], cells[[0, 2, 3, 4]])
@@ -60,7 +60,7 @@ def test_decoding_undoes_encoding(table, frame):
 
 
 def test_a_row_encodes_alike_alone_and_among_others(table, frame):
-    cells = table.parse_frame(pl.concat([frame] * 4))
+    cells = table.parse(pl.concat([frame] * 4))
     cells[0, 7000], cells[1, 7001], cells[5, 7002] = 1e300, OMITTED, np.nan
     together = table.encode(cells)
     for row in 0, 1, 2, 6999, 7000, 7001, 7002:
@@ -70,7 +70,7 @@ def test_a_row_encodes_alike_alone_and_among_others(table, frame):
 
 def test_a_few_pandas_rows_read_as_many_do(table, frame):
     rows = frame.to_pandas().astype({"count": "Int64", "country": "category", "flag": bool})
-    np.testing.assert_array_equal(table.parse_data(rows.head(5)), table.parse_frame(frame)[:, :5])
+    np.testing.assert_array_equal(table.parse_data(rows.head(5)), table.parse(frame)[:, :5])
     with pytest.raises(InputError, match="did you mean 'cents'"):
         table.parse_data(rows.head(1).rename(columns={"cents": "cent"}))
 
@@ -135,7 +135,7 @@ def test_unseen_states(table):
 )
 def test_bad_values_name_their_record_and_column(table, record, message):
     with pytest.raises(InputError, match=f"record 2, .*{message}"):
-        table.parse_records([{}, record])
+        table.parse([{}, record])
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -176,7 +176,7 @@ def test_a_huge_vocabulary_has_few_classes_and_stays_normalised():
 def test_the_moments_that_share_an_encoding_share_its_probability(zone):
     minutes = [datetime(1969, 12, 20) + timedelta(minutes=minute) for minute in range(30 * 24 * 60)]
     table = infer({"at": minutes}, timezone=zone)
-    state, centre, *_, offset, _ = table.encode(table.parse_frame(pl.DataFrame({"at": minutes})))
+    state, centre, *_, offset, _ = table.encode(table.parse(pl.DataFrame({"at": minutes})))
     _, group = np.unique(np.r_[state, centre], axis=1, return_inverse=True)
     np.testing.assert_allclose(np.bincount(group, np.exp(offset[0])), 1)
     assert state[0].tolist() == [moment.weekday() for moment in minutes]
@@ -220,7 +220,7 @@ def test_a_range_of_times_limits_weekdays_and_hours(table):
 def test_a_few_seconds_of_traffic_are_drawn_without_rejection():
     frame = pl.DataFrame({"at": [datetime(2024, 1, 1, 9, 59, 55) + timedelta(seconds=s) for s in range(10)]})
     table = infer_table(frame, TrainOptions())
-    cells = table.parse_frame(frame)
+    cells = table.parse(frame)
     state, centre, *_ = table.encode(np.tile(cells, 100))
     assert set(table.decode(state, centre, RNG, table.trained_regions(), {})[0]) == set(cells[0])
 
@@ -236,7 +236,7 @@ def test_impossible_conditions(table, column, condition, message):
 
 def test_rules_forgive_rounding_and_empty_cells(table):
     records = [{"cents": 0.1, "real": real, "flag": 1} for real in (0.2, 0.21, None)]
-    cells = table.parse_records(records)
+    cells = table.parse(records)
 
     def holds(op):
         return table.rule_values(Rule(left={"cents": 1, "real": 1}, op=op, right={"flag": 0.3}))(

@@ -28,7 +28,7 @@ def found(values, name="x", **options):
 
 def read(values, **options):
     table = infer({"x": values}, **options)
-    return table.to_frame(table.parse_frame(pl.DataFrame({"x": values})), RNG)["x"].to_list()
+    return table.to_frame(table.parse(pl.DataFrame({"x": values})), RNG)["x"].to_list()
 
 
 @pytest.mark.parametrize(
@@ -146,10 +146,10 @@ def test_spellings(written, meant):
 def test_types_survive_storage_and_json(series, copies):
     frame = pl.concat([series.to_frame("made_at")] * copies)
     table = Table.model_validate_json(infer_table(frame, TrainOptions()).model_dump_json())
-    cells = table.parse_frame(frame)
+    cells = table.parse(frame)
     assert table.to_frame(cells, RNG).schema == frame.schema
     assert table.to_frame(cells, RNG).equals(frame)
-    np.testing.assert_allclose(table.parse_records(table.to_records(cells, RNG)), cells, rtol=1e-15)
+    np.testing.assert_allclose(table.parse(table.to_records(cells, RNG)), cells, rtol=1e-15)
 
 
 def test_a_true_ambiguity_names_the_column_and_the_option():
@@ -175,7 +175,7 @@ def test_other_columns_settle_an_ambiguity():
 def test_a_file_to_score_is_read_by_its_own_decimal_mark(copies):
     points, commas = {"a": ["1,200", "950"], "b": ["1.5", "2"]}, {"a": ["1.200", "950"], "b": ["1,5", "2"]}
     for trained, scored in (points, commas), (commas, points):
-        cells = infer(trained).parse_frame(pl.concat([pl.DataFrame(scored)] * copies))
+        cells = infer(trained).parse(pl.concat([pl.DataFrame(scored)] * copies))
         assert cells[:, 0].tolist() == [1200, 1.5]
 
 
@@ -184,7 +184,7 @@ def test_a_file_to_score_is_read_by_its_own_decimal_mark(copies):
 )
 def test_any_column_can_be_a_category(values):
     frame = pl.DataFrame({"x": values * 5})
-    assert infer(frame, types={"x": "category"}).parse_frame(frame).tolist() == [[0, 1] * 5]
+    assert infer(frame, types={"x": "category"}).parse(frame).tolist() == [[0, 1] * 5]
 
 
 def test_a_slip_among_numbers_is_reported_with_its_place():

@@ -1,5 +1,5 @@
 """How unusual a record is: its p-value, the columns to blame, and whether traffic has drifted."""
 
-from densor.anomaly.detector import Detector, Fold
+from densor.anomaly.detector import Detector, Fold, KnownAnomalies
 
-__all__ = ["Detector", "Fold"]
+__all__ = ["Detector", "Fold", "KnownAnomalies"]

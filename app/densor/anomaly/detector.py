@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from densor.anomaly.bins import Counts
@@ -27,6 +28,21 @@ class Fold(NamedTuple):
     likelihood: Likelihood
     train: Cells
     held_out: Cells
+    people: NDArray[np.intp] | None = None
+    """For each training row, a number that the rows of one person share."""
+
+
+class KnownAnomalies(NamedTuple):
+    """Labelled rows, which no density has seen, and their share of all the rows in the training data."""
+
+    cells: Cells
+    rate: float
+
+
+class Assessment(NamedTuple):
+    p_value: Floats
+    risk: Floats
+    probability: Floats | None = None
 
 
 class Detector:
@@ -40,9 +56,12 @@ class Detector:
         self.drift = Drift(scorer.likelihood.table, baseline)
 
     @classmethod
-    def fit(cls, likelihood: Likelihood, train: Cells, folds: Sequence[Fold], seed: int) -> "Detector":
-        """`likelihood` was trained on `train`. A large table has one fold, with that same likelihood."""
-        scorer = Scorer.fit(likelihood, train)
+    def fit(
+        cls, final: Fold, folds: Sequence[Fold], seed: int, anomalies: KnownAnomalies | None = None
+    ) -> "Detector":
+        """A large table's only fold is `final`. A small one's `final` has seen every row."""
+        likelihood = final.likelihood
+        scorer = Scorer.fit(likelihood, final.train)
         scorers = [
             scorer if fold.likelihood is likelihood else Scorer.fit(fold.likelihood, fold.train)
             for fold in folds
@@ -61,7 +80,7 @@ class Detector:
         signals, present = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
         return cls(scorer, complete, PartialCalibration.fit(signals, present, weight), baseline)
 
-    def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> tuple[Floats, Floats]:
+    def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> Assessment:
         """Each record's p-value and risk. `terms` are the likelihood's terms for these records."""
         signals = self.scorer(encoded, terms)
         risk = self.complete.risk(signals)
@@ -69,7 +88,7 @@ class Detector:
             present = encoded.state[:, rows] != ABSENT
             risk[rows] = self.partial.risk(self.scorer.for_partial(signals[:, rows]), present)
         risk += self._reach.risk(cells)
-        return np.maximum(10**-risk, SMALLEST_P_VALUE), risk
+        return Assessment(np.maximum(10**-risk, SMALLEST_P_VALUE), risk)
 
     def reasons(self, cells: Cells) -> list[list[Reason]]:
         return self._explainer.reasons(cells)

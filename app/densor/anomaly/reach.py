@@ -16,7 +16,7 @@ class Reach:
     """
 
     def __init__(self, table: Table) -> None:
-        ends = [(c.low, c.high, c.step) if c.sort == "number" else (0.0, 0.0, np.inf) for c in table.columns]
+        ends = [column.trained_range or (0.0, 0.0, np.inf) for column in table.columns]
         # Everything is quartered, so that no sum of finite values overflows.
         low, high, step = np.array(ends).T[:, :, None] / 4
         self.middle = (low + high) / 2

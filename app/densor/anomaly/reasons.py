@@ -59,9 +59,7 @@ class Explainer:
     def surprise(self, cells: Cells) -> Floats:
         """Shaped (columns, rows). It is -inf for a column that is omitted, or too ordinary to be judged."""
         encoded = self.table.encode(cells)
-        certain = np.where(
-            cells == OMITTED, -np.inf, self.scorer.novelty(encoded) * self._never_seen(encoded)
-        )
+        certain = np.where(cells == OMITTED, -np.inf, self.table.novelty(encoded) * self._never_seen(encoded))
         encoded = encoded._replace(
             state=np.where(self.calendar, ABSENT, encoded.state),
             centre=encoded.centre * ~self.calendar[self.likelihood.density.numbers],

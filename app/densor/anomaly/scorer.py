@@ -9,7 +9,6 @@ from densor.anomaly.signals import Signals
 from densor.engine.program import Program
 from densor.queries.likelihood import Likelihood
 from densor.schemas.layout import OMITTED, Cells, Encoded, Floats
-from densor.tables.columns.base import LOG_UNSEEN
 
 NOVELTY_SCALE = SHORTEST_HALVING / np.log(2)
 """Where normal rows show no novelty, this makes its p-value the probability that the table gives it."""
@@ -20,7 +19,6 @@ class Scorer:
 
     def __init__(self, likelihood: Likelihood, signals: Signals) -> None:
         self.likelihood, self.signals = likelihood, signals
-        self._is_moment = np.array([[column.sort == "moment"] for column in likelihood.table.columns])
 
     @classmethod
     def fit(cls, likelihood: Likelihood, train: Cells) -> "Scorer":
@@ -28,7 +26,9 @@ class Scorer:
 
     def __call__(self, encoded: Encoded, terms: Floats) -> Floats:
         [signals] = self._program(*encoded.inputs, terms.astype(np.float32))
-        return np.concatenate([signals, NOVELTY_SCALE * self.novelty(encoded).sum(axis=0, keepdims=True)])
+        return np.concatenate(
+            [signals, NOVELTY_SCALE * self.likelihood.table.novelty(encoded).sum(axis=0, keepdims=True)]
+        )
 
     def of_cells(self, cells: Cells) -> Floats:
         encoded = self.likelihood.table.encode(cells)
@@ -44,14 +44,9 @@ class Scorer:
         """A network with one order is too slow on partial records to calibrate, so its mismatch is 0."""
         return signals if self.likelihood.any_order else np.vstack([0 * signals[:1], signals[1:]])
 
-    def novelty(self, encoded: Encoded) -> Floats:
-        """By column. A number off its step has no offset, and a moment's can depend on the calendar."""
-        offset = encoded.offset
-        return -np.where(encoded.unseen, np.where(offset, offset, LOG_UNSEEN / 2), offset * ~self._is_moment)
-
     @cached_property
     def _program(self) -> Program:
-        blank = self.likelihood.table.encode(np.full((len(self._is_moment), 2), OMITTED))
+        blank = self.likelihood.table.encode(np.full((len(self.likelihood.table.columns), 2), OMITTED))
         return self.likelihood.runner.compile(
             self.signals, [*blank.inputs, blank.state.astype(np.float32)], block=128
         )

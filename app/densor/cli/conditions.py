@@ -50,7 +50,7 @@ def _condition(table: Table, name: str, texts: list[str | None]) -> Any:
         return {"in": texts}
     low, dots, high = (texts[0] or "").partition("..")
     # A category's label may hold two dots.
-    if dots and table.columns[table.index(name, ("given", name))].sort != "labels":
+    if dots and table.columns[table.index(name, ("given", name))].ordered:
         return {"min": low or None, "max": high or None}
     return texts[0]
 

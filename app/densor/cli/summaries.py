@@ -104,6 +104,7 @@ def as_flags(options: TrainOptions) -> str:
         "--ignore": list(options.ignore),
         "--type": [f"{name}={kind}" for name, kind in options.types.items()],
         "--normal": [f"{name}={value}" for name, value in options.normal.items()],
+        "--label": [options.label] if options.label else [],
         "--timezone": [options.timezone] if options.timezone else [],
     }
     flags = shlex.join(word for flag, values in pairs.items() for value in values for word in (flag, value))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from densor.model import Model
     from densor.registry.store import Registry, StoredVersion
     from densor.schemas.options import TrainOptions
+    from densor.tables.table import Table
     from densor.training.fit import Progress
 
 
@@ -41,6 +42,12 @@ def train(
     normal: Annotated[
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
     ] = None,
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."
+        ),
+    ] = None,
     timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")] = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version live.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Inherit nothing from the live version.")] = False,
@@ -57,7 +64,7 @@ def train(
     from densor.schemas.options import TrainOptions
     from densor.schemas.validation import checked
     from densor.tables.io.reading import read_table
-    from densor.training.inheritance import inheritable, layered
+    from densor.training.inheritance import Predecessor, layered
     from densor.training.recipes import load_recipe
 
     check_name(name)
@@ -69,17 +76,21 @@ def train(
         ignore=ignore,
         types=_pairs(types, "--type", frame.columns),
         normal=_pairs(normal, "--normal", frame.columns),
+        label=label,
         timezone=timezone,
         device=None if device == "auto" else device,
     )
     options = layered(load_recipe(recipe) if recipe else TrainOptions(), checked(TrainOptions, **given))
     say(f"Read {frame.height:,} rows from {data}.")
-    if live := None if fresh else _live_version(store, name):
-        options = layered(inheritable(live.card().options, frame.columns), options)
-        say(f"Inheriting column kinds and options from {live}; --fresh would not. Using {as_flags(options)}")
+    live = None if fresh else _live_version(store, name)
 
-    inherit = live.table() if live else None
-    model = fit_with_progress(frame, options, valid=valid, inherit=inherit, on_table=show_columns)
+    def on_table(table: "Table", used: TrainOptions) -> None:
+        if live:
+            say(f"Inheriting column kinds and options from {live}; --fresh would not. Using {as_flags(used)}")
+        show_columns(table)
+
+    inherit = live and Predecessor(live.card().options, live.table())
+    model = fit_with_progress(frame, options, valid=valid, inherit=inherit, on_table=on_table)
     show_results(model.card)
     _register(store, name, model, promote)
 

@@ -162,4 +162,4 @@ def _version_of(answer: httpx.Response) -> str:
 
 
 def _joined(answers: Iterator[httpx.Response]) -> pl.DataFrame:
-    return pl.concat([pl.read_ipc_stream(answer.content) for answer in answers], how="vertical_relaxed")
+    return pl.concat([pl.read_ipc_stream(answer.content) for answer in answers], how="diagonal_relaxed")

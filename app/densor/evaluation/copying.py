@@ -36,7 +36,7 @@ def nearer_training(
     synthetic = sample_rows(synthetic_cells, max(isqrt(pairs // 4), 1), rng)
     size = min(train_cells.shape[1], held_out_cells.shape[1], max(pairs // synthetic.shape[1], 1))
     groups = [synthetic, sample_rows(train_cells, size, rng), sample_rows(held_out_cells, size, rng)]
-    drawn, trained, held_out = positions(groups, [column.sort == "labels" for column in table.columns])
+    drawn, trained, held_out = positions(groups, [not column.ordered for column in table.columns])
     lead = nearest_distance(drawn, held_out) - nearest_distance(drawn, trained)
     return float((np.sign(lead).mean() + 1) / 2)
 

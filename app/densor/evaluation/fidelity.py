@@ -66,7 +66,7 @@ def cramers_v(joint: Floats) -> float:
 
 def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> ColumnFit:
     column, values = table.columns[index], np.stack([real[index], synthetic[index]])
-    if column.sort == "labels":
+    if not column.ordered:
         starts, codes = _commonest(values, _SHOWN_LABELS)
     else:
         starts = _even_starts(values[~np.isnan(values)], column.step)
@@ -78,7 +78,7 @@ def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> Col
     first, second = (np.bincount(side, minlength=len(bins) + 1) / len(side) for side in codes)
     return ColumnFit(
         name=column.name,
-        is_label=column.sort == "labels",
+        is_label=not column.ordered,
         bins=bins,
         real=first[:-1].tolist(),
         synthetic=second[:-1].tolist(),
@@ -89,7 +89,7 @@ def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> Col
 
 def pair_fits(table: "Table", indices: list[int], real: Cells, synthetic: Cells) -> list[PairFit]:
     codes = {
-        table.names[index]: _coarse(np.stack([real[index], synthetic[index]]), table.columns[index].sort)
+        table.names[index]: _coarse(np.stack([real[index], synthetic[index]]), table.columns[index].ordered)
         for index in indices
     }
     fits = []
@@ -130,10 +130,10 @@ def _even_starts(values: Floats, step: float) -> Floats:
     return np.asarray(low + width * np.arange((high - low + step / 2) // width + 1))
 
 
-def _coarse(values: Floats, sort: str) -> Codes:
+def _coarse(values: Floats, ordered: bool) -> Codes:
     """A few bins: the commonest labels, or ranges with equally many rows. Empty cells come last."""
     present = values[~np.isnan(values)]
-    if sort == "labels" or not len(present):
+    if not ordered or not len(present):
         codes = _commonest(values, _PAIR_BINS - 1)[1]
     else:
         codes = np.quantile(present, np.arange(1, _PAIR_BINS) / _PAIR_BINS, method="lower").searchsorted(

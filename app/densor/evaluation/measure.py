@@ -124,11 +124,7 @@ def _check_enough(scanned: Scan, labelling: Labelling, needs_anomalies: bool) ->
 
 def _strange(table: Table, encoded: Encoded) -> dict[str, float]:
     shares = zip(table.columns, encoded.unseen.mean(axis=1).tolist(), strict=True)
-    return {
-        column.name: share
-        for column, share in shares
-        if share > STRANGE_SHARE + (column.pool_share if column.sort == "labels" else 0)
-    }
+    return {column.name: share for column, share in shares if share > STRANGE_SHARE + column.unseen_share}
 
 
 def _draw(model: Model, rows: int, seed: int) -> Cells:
@@ -141,16 +137,7 @@ def _draw(model: Model, rows: int, seed: int) -> Cells:
 
 
 def _frame(table: Table, indices: list[int], cells: Cells) -> pl.DataFrame:
-    """Cells for the classifier. Real ones need not fit the training data's types, so only times get them."""
-
-    def series(index: int) -> pl.Series:
-        column = table.columns[index]
-        if column.sort == "moment":
-            return column.to_series(cells[index])
-        numbers = pl.Series(column.name, cells[index], nan_to_null=True)
-        return numbers.cast(pl.String) if column.sort == "labels" else numbers
-
-    return pl.DataFrame([series(index) for index in indices])
+    return pl.DataFrame([table.columns[index].as_feature(cells[index]) for index in indices])
 
 
 def _detection(scanned: Scan) -> Detection | None:

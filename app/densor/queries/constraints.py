@@ -68,16 +68,14 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
 def _fixed_cells(likelihood: Likelihood, conditions: dict[str, Any]) -> Cells:
     table = likelihood.table
     try:
-        cells = table.parse_records([conditions])
+        cells = table.parse([conditions])
     except InputError as error:
         raise InputError(error.msg, ("given", *error.loc[2:]), error.type) from None
     for name, value in conditions.items():
         if isinstance(value, list):
             continue
         column, loc = table.index(name, ("given", name)), ("given", name)
-        if (value is None or table.columns[column].sort == "labels") and table.region(
-            column, value, loc
-        ).is_empty:
+        if (value is None or not table.columns[column].ordered) and table.region(column, value, loc).is_empty:
             raise InputError("training showed no such value in this column", loc, "impossible")
     return cells
 

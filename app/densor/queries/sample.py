@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from densor.engine.program import Array
-from densor.queries.constraints import Constraints
+from densor.queries.constraints import Constraints, from_conditions
+from densor.queries.likelihood import Likelihood
 from densor.queries.proposal import Particles, Proposal
+from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
 
@@ -120,6 +122,15 @@ def draw(constraints: Constraints, parts: Sequence[Part]) -> list[Draws | InputE
         for selection, particles in zip(waiting, rounds, strict=True):
             selection.add(particles)
     return [selection.outcome for selection in selections if selection.outcome is not None]
+
+
+def own_records(likelihood: Likelihood, n: int, seed: int) -> Cells:
+    """Draws for the model's own use. A barely trained density may be unable to keep the table's orders."""
+    for restrict in (True, False):
+        [draws] = draw(from_conditions(likelihood, Conditions(restrict=restrict)), [Part(n, seed)])
+        if not isinstance(draws, InputError):
+            return draws.cells
+    raise InputError("training diverged; lower the recipe's learning_rate")
 
 
 def _run(proposal: Proposal, rounds: list[Array]) -> list[Particles]:

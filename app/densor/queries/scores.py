@@ -1,62 +1,115 @@
-"""How likely and how unusual some records are."""
+"""How likely and how unusual some records are, as arrays, as a frame and as JSON.
 
-from collections.abc import Sequence
-from itertools import compress
+`schemas.api.Score` names the fields, and both forms follow it.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from densor.schemas.api import Score
 from densor.schemas.layout import Floats, Mask
+
+Reasons = list[list[dict[str, Any]]]
+
+_Row: Callable[..., msgspec.Struct] = msgspec.defstruct(
+    "Score",
+    [(name, Any, None) for name in Score.model_fields],
+    omit_defaults=True,
+    gc=False,
+)
+"""It takes a tenth of pydantic's time to write."""
+
+_REASON = {
+    "column": pl.String,
+    "value": pl.String,
+    "expected": pl.String,
+    "surprise": pl.Float64,
+    "text": pl.String,
+}
 
 
 class Scores(NamedTuple):
+    names: Sequence[str]
+    """The table's columns, which the masks run along."""
     log_prob: Floats
     p_value: Floats
     risk: Floats
+    probability: Floats | None
     unseen: Mask
-    """(columns, rows)"""
     missing: Mask
-    """(columns, rows)"""
     effective_sample_size: Floats | None
     """Infinite where a row is exact, and None if all are."""
-    reasons: list[list[dict[str, Any]]] | None
+    reasons: Reasons | None
 
-    @property
-    def exact(self) -> Mask:
+    def frame(self, alpha: float) -> pl.DataFrame:
+        """A row for each record. As in JSON, a field that no record has is left out."""
         sizes = self.effective_sample_size
-        return np.ones(len(self.log_prob), bool) if sizes is None else np.isinf(sizes)
+        exact = np.ones(len(self.risk), bool) if sizes is None else np.isinf(sizes)
+        columns = {
+            "log_prob": self.log_prob,
+            "p_value": self.p_value,
+            "risk": self.risk,
+            "anomaly": self.p_value <= alpha,
+            "probability": self.probability,
+            "unseen": _marked_series(self.names, self.unseen),
+            "missing": _marked_series(self.names, self.missing),
+            "exact": exact,
+            "effective_sample_size": None if exact.all() else pl.Series(sizes).replace(np.inf, None),
+            "reasons": None if self.reasons is None else _reason_series(self.reasons),
+        }
+        return pl.DataFrame({name: columns[name] for name in Score.model_fields if columns[name] is not None})
 
-    def frame(self, names: Sequence[str], alpha: float) -> pl.DataFrame:
-        """A row for each record. `names` are the table's column names."""
-        columns = [
-            pl.Series("log_prob", self.log_prob),
-            pl.Series("p_value", self.p_value),
-            pl.Series("risk", self.risk),
-            pl.Series("anomaly", self.p_value <= alpha),
-            _names_marked("unseen", names, self.unseen),
-            _names_marked("missing", names, self.missing),
-        ]
-        if self.reasons is not None:
-            columns.append(_reasons(self.reasons))
-        return pl.DataFrame(columns)
+    def rows(self, alpha: float) -> list[msgspec.Struct]:
+        """The same, ready for a JSON encoder, which leaves out the fields that a record lacks."""
+        sizes = None if self.effective_sample_size is None else self.effective_sample_size.tolist()
+        return list(
+            map(
+                _Row,
+                self.log_prob.tolist(),
+                self.p_value.tolist(),
+                self.risk.tolist(),
+                (self.p_value <= alpha).tolist(),
+                repeat(None) if self.probability is None else self.probability.tolist(),
+                _marked_lists(self.names, self.unseen),
+                _marked_lists(self.names, self.missing),
+                repeat(True) if sizes is None else [size == np.inf for size in sizes],
+                repeat(None) if sizes is None else [None if size == np.inf else size for size in sizes],
+                self.reasons or repeat(None),
+            )
+        )
 
 
-def _names_marked(title: str, names: Sequence[str], marks: Mask) -> pl.Series:
-    """Each row's marked names. Rows share a few patterns, so each pattern's list is built once."""
-    marked = np.flatnonzero(marks.any(0))
-    patterns, which = np.unique(np.packbits(marks[:, marked], axis=0), axis=1, return_inverse=True)
-    lists = [list(compress(names, np.unpackbits(bits))) for bits in patterns.T]
+def _patterns(names: Sequence[str], marks: Mask) -> tuple[list[list[str]], np.ndarray[Any, Any]]:
+    """Lists of marked names, and each row's place among them. Rows share a few, so each is built once."""
     index = np.zeros(marks.shape[1], np.uint32)
+    if not np.count_nonzero(marks):
+        return [[]], index
+    marked = np.flatnonzero(marks.any(0))
+    packed = np.ascontiguousarray(np.packbits(marks[:, marked], axis=0).T)
+    _, firsts, which = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True)
     index[marked] = which.ravel() + 1
-    return pl.Series(title, [[], *lists], pl.List(pl.String)).gather(index)
+    return [[], *(list(compress(names, row)) for row in marks[:, marked[firsts]].T.tolist())], index
 
 
-def _reasons(reasons: list[list[dict[str, Any]]]) -> pl.Series:
+def _marked_series(names: Sequence[str], marks: Mask) -> pl.Series:
+    lists, index = _patterns(names, marks)
+    return pl.Series(lists, dtype=pl.List(pl.String)).gather(index)
+
+
+def _marked_lists(names: Sequence[str], marks: Mask) -> list[list[str]]:
+    lists, index = _patterns(names, marks)
+    return lists * len(index) if len(lists) == 1 else [lists[place] for place in index.tolist()]
+
+
+def _reason_series(reasons: Reasons) -> pl.Series:
     """Columns differ in type, so a frame holds their values as text."""
-    fields = {"column": pl.String, "value": pl.String, "expected": pl.String, "surprise": pl.Float64}
     rows = [
         [r | {key: None if r[key] is None else str(r[key]) for key in ("value", "expected")} for r in row]
         for row in reasons
     ]
-    return pl.Series("reasons", rows, pl.List(pl.Struct(fields)))
+    return pl.Series(rows, dtype=pl.List(pl.Struct(_REASON)))

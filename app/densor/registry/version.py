@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 
 from densor.registry.disk import sync_folder, write_synced
+from densor.registry.migration import FORMAT, migrated_document, migrated_model
 from densor.schemas.card import Card
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, RegistryError
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from densor.model import Model
     from densor.tables.table import Table
 
-FORMAT = 1
 MANIFEST = "manifest.json"
 DOCUMENT = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -51,8 +51,10 @@ class StoredVersion:
         with _reporting_damage(f"{name}@{version}"):
             manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())
             digest = _sha256((manifest.sha256[DOCUMENT] + manifest.sha256[WEIGHTS]).encode())
-        if manifest.format != FORMAT:
-            raise RegistryError(f"{name}@{version} has format {manifest.format}; this release reads {FORMAT}")
+        if not 1 <= manifest.format <= FORMAT:
+            raise RegistryError(
+                f"{name}@{version} has format {manifest.format}; this release reads up to {FORMAT}"
+            )
         return cls(name, version, digest, live, path, manifest)
 
     def __str__(self) -> str:
@@ -78,10 +80,12 @@ class StoredVersion:
         from densor.model import Model
 
         with _reporting_damage(str(self)):
-            return Model.restore(self._document(), load(self._read(WEIGHTS)), device)
+            return Model.restore(
+                *migrated_model(self._document(), load(self._read(WEIGHTS)), self.manifest.format), device
+            )
 
     def _document(self) -> dict[str, Any]:
-        return dict(json.loads(self._read(DOCUMENT)))
+        return migrated_document(json.loads(self._read(DOCUMENT)), self.manifest.format)
 
     def _read(self, file: str) -> bytes:
         with _reporting_damage(str(self)):

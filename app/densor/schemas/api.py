@@ -79,6 +79,7 @@ class Reason(BaseModel):
     value: Any
     expected: Any
     surprise: float
+    text: str | None = Field(default=None, description="The same in a sentence.")
 
 
 class Score(BaseModel):
@@ -88,6 +89,7 @@ class Score(BaseModel):
     p_value: float
     risk: float
     anomaly: bool
+    probability: float | None = Field(default=None, description="Only from a model trained with labels.")
     unseen: list[str]
     missing: list[str]
     exact: bool

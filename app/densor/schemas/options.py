@@ -55,6 +55,8 @@ class TrainOptions(Strict):
     ignore: tuple[str, ...] = ()
     types: dict[str, str] = Field(default={})
     normal: dict[str, str] = Field(default={})
+    label: str | None = None
+    """`COLUMN` or `COLUMN=VALUE`: the rows that are known anomalies."""
     timezone: str | None = None
     device: Device = "auto"
     recipe: Recipe = Recipe()

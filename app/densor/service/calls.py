@@ -18,7 +18,7 @@ from densor.schemas.api import (
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
 from densor.service.batcher import SMALL_ROWS, Batcher, Work
-from densor.service.bodies import Rows
+from densor.service.bodies import Rows, decode_records
 from densor.service.catalog import Served
 from densor.service.media import MEDIA_TYPES
 from densor.service.messages import JSON_HEADERS, Headers, Reply
@@ -50,12 +50,16 @@ async def unusual(options: UnusualRequest, asked: Asked) -> Reply:
     batcher, served, rows, _ = asked
     whole = await _piece(asked)
     shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=False, as_frame=True), whole)
-    scores = pl.concat(share.rows for share in shares).with_row_index("row")
+    scores = pl.concat([share.rows for share in shares], how="diagonal").with_row_index("row")
     places = scores.sort("risk", descending=True, maintain_order=True)["row"][: options.top].to_list()
     picked = [whole[place] for place in places] if isinstance(whole, list) else whole[places]
     shares = await _in_slices(batcher, Scoring(served, options.alpha, explain=True, as_frame=False), picked)
     explained = msgspec.json.decode(encode([share.rows for share in shares]))
-    records = [rows[place] for place in places] if isinstance(rows, list) else rows[places].to_dicts()
+    table = served.model.table
+    sent = decode_records(rows) if isinstance(rows, list) else rows
+    cells = whole.cells if isinstance(whole, Parsed) else await asyncio.to_thread(table.parse, sent)
+    raw = [sent[place] for place in places] if isinstance(sent, list) else sent[places].to_dicts()
+    records = table.as_read(cells[:, places], raw)
     results = [
         score | {"row": place, "record": record}
         for score, place, record in zip(explained, places, records, strict=True)
@@ -99,7 +103,7 @@ async def _piece(asked: Asked) -> Piece:
     """A table is parsed whole, since only a whole column shows its decimal mark or its order of dates."""
     if isinstance(asked.rows, list):
         return asked.rows
-    return Parsed(asked.rows, await asyncio.to_thread(asked.served.model.table.parse_frame, asked.rows))
+    return Parsed(asked.rows, await asyncio.to_thread(asked.served.model.table.parse, asked.rows))
 
 
 async def _in_slices(batcher: Batcher, work: Work[Piece, Share], rows: Piece) -> list[Share]:
@@ -142,7 +146,7 @@ async def _table_reply(
     def write() -> bytes:
         from densor.tables.io.writing import to_bytes
 
-        return to_bytes(pl.concat(share.rows for share in shares), format)
+        return to_bytes(pl.concat([share.rows for share in shares], how="diagonal"), format)
 
     headers = ((b"content-type", MEDIA_TYPES[format]), *served.headers, *headers)
     return Reply(await asyncio.to_thread(write), headers, 200, scored)

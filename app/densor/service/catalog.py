@@ -175,7 +175,7 @@ def _load(stored: StoredVersion, device: Device) -> Served:
     try:
         model = stored.load(device)
         model.warm()
-        scores = model.score_cells(model.table.parse_records([model.card.example]))
+        scores = model.score_cells(model.table.parse([model.card.example]))
     except RegistryError:
         raise
     except Exception as error:

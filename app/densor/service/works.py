@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,10 +12,9 @@ import polars as pl
 from msgspec import Raw
 
 from densor.queries.sample import Draws, Part
-from densor.queries.scores import Scores
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Cells, Mask
+from densor.schemas.layout import Cells
 from densor.service.bodies import decode_records
 from densor.service.catalog import Served
 from densor.service.monitor import pack_scored
@@ -51,20 +50,6 @@ class Share(NamedTuple):
     effective_sample_size: float | None = None
 
 
-class _Score(msgspec.Struct, omit_defaults=True, gc=False):
-    """`schemas.api.Score`, in a form that takes a tenth of the time to write."""
-
-    log_prob: float
-    p_value: float
-    risk: float
-    anomaly: bool
-    unseen: Sequence[str]
-    missing: Sequence[str]
-    exact: bool
-    effective_sample_size: float | None = None
-    reasons: list[dict[str, Any]] | None = None
-
-
 class Scoring(msgspec.Struct, frozen=True):
     served: Served
     alpha: float
@@ -78,9 +63,9 @@ class Scoring(msgspec.Struct, frozen=True):
         scores = model.score_cells(cells, self.explain, partial(_sent, items))
         scored = pack_scored(cells, scores.p_value)
         if self.as_frame:
-            frame = scores.frame(model.table.names, self.alpha)
+            frame = scores.frame(self.alpha)
             return [Share(frame[span], scored[span].tobytes()) for span in _spans(items)]
-        results = _score_rows(scores, model.table.names, self.alpha)
+        results = scores.rows(self.alpha)
         return [Share(_items(results[span]), scored[span].tobytes()) for span in _spans(items)]
 
 
@@ -124,7 +109,9 @@ def _parse(table: Table, items: Sequence[Piece]) -> Cells:
     """JSON records are parsed together, which costs each request less than parsing its own."""
     texts = [item for item in items if isinstance(item, list)]
     if len(texts) == len(items):
-        return table.parse_records(decode_records([text for item in texts for text in item]))
+        return table.parse_together(
+            decode_records([text for item in texts for text in item]), map(len, texts)
+        )
     return np.hstack([_parse(table, [item]) if isinstance(item, list) else item.cells for item in items])
 
 
@@ -142,28 +129,3 @@ def _spans(items: Sequence[Piece]) -> Iterator[slice]:
 
 def _items(values: Sequence[object]) -> Raw:
     return Raw(encode(values)[1:-1])
-
-
-def _score_rows(scores: Scores, names: Sequence[str], alpha: float) -> list[_Score]:
-    numbers = zip(scores.log_prob.tolist(), scores.p_value.tolist(), scores.risk.tolist(), strict=True)
-    rows = [_Score(log_prob, p, risk, p <= alpha, (), (), True) for log_prob, p, risk in numbers]
-    for row, marked in _marked(scores.unseen, names):
-        rows[row].unseen = marked
-    for row, marked in _marked(scores.missing, names):
-        rows[row].missing = marked
-    if scores.effective_sample_size is not None:
-        for row in np.flatnonzero(~scores.exact).tolist():
-            rows[row].exact, rows[row].effective_sample_size = False, scores.effective_sample_size[row].item()
-    if scores.reasons is not None:
-        for score, reasons in zip(rows, scores.reasons, strict=True):
-            score.reasons = reasons
-    return rows
-
-
-def _marked(marks: Mask, names: Sequence[str]) -> list[tuple[int, list[str]]]:
-    """The rows that have marks, each with its marked columns. Most batches have none."""
-    if not np.count_nonzero(marks):
-        return []
-    rows = np.flatnonzero(marks.any(axis=0))
-    patterns = zip(rows.tolist(), marks[:, rows].T.tolist(), strict=True)
-    return [(row, list(compress(names, pattern))) for row, pattern in patterns]

@@ -39,6 +39,15 @@ class Labelling:
             return cls({label: value})
         return cls({label: normal[label]}, NORMAL) if label in normal else cls({label: "1"}, yes_or_no=True)
 
+    @classmethod
+    def parse(cls, label: str | None, normal: Mapping[str, str], columns: Collection[str]) -> "Labelling":
+        """From `COLUMN` or `COLUMN=VALUE`. Either may hold `=`, so the columns' names decide."""
+        if label is None or label in columns or "=" not in label:
+            return cls.choose(label, None, normal, columns)
+        named = [column for column in columns if label.startswith(f"{column}=")]
+        column = max(named, key=len, default=label.partition("=")[0])
+        return cls.choose(column.strip(), label[len(column) + 1 :].strip(), normal, columns)
+
     def __str__(self) -> str:
         wanted = " and ".join(f"{name}={value}" for name, value in self.values.items())
         return f"{wanted} marks {'a normal row' if self.matching == NORMAL else 'an anomaly'}"

@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Annotated, Any
@@ -14,16 +14,17 @@ from pydantic import Field
 
 from densor.schemas.conditions import Condition, Rule
 from densor.schemas.errors import InputError, Location
-from densor.schemas.layout import OMITTED, Cells, Encoded, Layout
-from densor.tables.columns.base import Frozen
+from densor.schemas.layout import OMITTED, Cells, Encoded, Floats, Layout, Mask
+from densor.tables.columns.base import LOG_UNSEEN, Frozen
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
 from densor.tables.compatibility import refusals
 from densor.tables.conditions import regions, rules
 from densor.tables.conditions.regions import AnyColumn, Region
 from densor.tables.io.arrays import from_numpy
-from densor.tables.io.frames import kind_of, to_polars
+from densor.tables.io.frames import as_records, kind_of, to_polars
 from densor.tables.parsing import as_written, parse_series
+from densor.tables.text.dialect import Dialect
 from densor.tables.text.spelling import folded, shown
 from densor.tables.variables import Variables
 
@@ -81,6 +82,30 @@ class Table(Frozen):
         """Values of left-out columns land in a spare place after the last column."""
         ignored = {column.name: (len(self.columns), _ignore) for column in self.left_out}
         return ignored | {name: (index, self.columns[index].parse) for name, index in self._places.items()}
+
+    def dialect(self, batches: Iterable[pl.DataFrame]) -> Dialect:
+        """How one source spells its numbers and dates. It reads only as many batches as it needs."""
+        return Dialect()
+
+    def parse(self, data: Any, dialect: Dialect | None = None) -> Cells:
+        """Records, a frame, an array or a path. Without `dialect`, the data is a whole source."""
+        if (records := as_records(data)) is not None:
+            return self.parse_records(records)
+        if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf":
+            return self.parse_array(data)
+        return self.parse_data(data)
+
+    def parse_together(self, records: Sequence[Mapping[str, Any]], sizes: Iterable[int]) -> Cells:
+        """The records of several sources, of these sizes, end to end. No source affects another."""
+        return self.parse_records(records)
+
+    def extra_columns(self, names: Iterable[str]) -> list[str]:
+        """Those of a frame's columns that the model does not know, and `parse` passes over."""
+        return []
+
+    def as_read(self, cells: Cells, sent: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """Records for JSON that give these cells again, whatever dialect they were `sent` in."""
+        return [dict(record) for record in sent]
 
     def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
         parsers, blank = self._parsers, [OMITTED] * (len(self.columns) + 1)
@@ -154,6 +179,22 @@ class Table(Frozen):
 
     def encode(self, cells: Cells) -> Encoded:
         return self._variables.encode(cells)
+
+    def novelty(self, encoded: Encoded) -> Floats:
+        """By column, the surprise in nats that the network cannot see: rare labels, and unseen values."""
+        offset = encoded.offset
+        # A number off its step has no offset.
+        unseen = np.where(offset, offset, LOG_UNSEEN / 2)
+        return np.asarray(-np.where(encoded.unseen, unseen, offset * self._offset_is_rarity) * self.counted)
+
+    @cached_property
+    def counted(self) -> Mask:
+        """(columns, 1): those that count towards risk and drift."""
+        return np.array([[not column.calendar] for column in self.columns])
+
+    @cached_property
+    def _offset_is_rarity(self) -> Mask:
+        return np.array([[not column.ordered] for column in self.columns])
 
     def decode(
         self,

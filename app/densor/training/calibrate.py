@@ -5,15 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from densor.anomaly import Detector, Fold
+from densor.anomaly import Detector, Fold, KnownAnomalies
 from densor.evaluation.copying import nearer_training
 from densor.model import Model
 from densor.queries import sample
-from densor.queries.constraints import from_conditions
 from densor.queries.likelihood import Likelihood
 from densor.schemas.card import Card
-from densor.schemas.conditions import Conditions
-from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
 from densor.schemas.options import Architecture, TrainOptions
 
@@ -22,13 +19,17 @@ DRAWN_CELLS = 64_000
 
 
 def calibrated(
-    likelihood: Likelihood, train: Cells, folds: list[Fold], options: TrainOptions, architecture: Architecture
+    final: Fold,
+    folds: list[Fold],
+    options: TrainOptions,
+    architecture: Architecture,
+    anomalies: KnownAnomalies | None = None,
 ) -> Model:
-    """`likelihood` was trained on `train`. Each fold's own has not seen that fold's held-out rows."""
-    table, rng = likelihood.table, np.random.default_rng(options.seed)
-    detector = Detector.fit(likelihood, train, folds, options.seed)
+    """`final` has the model's density. Each fold's own has not seen that fold's held-out rows."""
+    likelihood, rng = final.likelihood, np.random.default_rng(options.seed)
+    table, detector = likelihood.table, Detector.fit(final, folds, options.seed, anomalies)
     count = min(MOST_DRAWS, max(DRAWN_CELLS // len(table.columns), 32)) // len(folds)
-    drawn = [_draw(fold.likelihood, sample.Part(count, options.seed)) for fold in folds]
+    drawn = [sample.own_records(fold.likelihood, count, options.seed) for fold in folds]
     nearer = [
         nearer_training(fold.train, fold.held_out, cells, table, rng)
         for fold, cells in zip(folds, drawn, strict=True)
@@ -38,7 +39,7 @@ def calibrated(
         family=options.family,
         options=options,
         architecture=architecture,
-        rows=train.shape[1],
+        rows=final.train.shape[1],
         metrics={
             "log_likelihood": float(np.concatenate(held_out).mean()),
             "parameters": sum(parameter.numel() for parameter in likelihood.density.parameters()),
@@ -50,15 +51,6 @@ def calibrated(
         card.metrics["bits_per_dimension"] = -card.metrics["log_likelihood"] / len(table.layout) / math.log(2)
     compiled = Likelihood(table, likelihood.density, replace(likelihood.runner, compiled=True))
     return Model(compiled, Detector.restore(compiled, *detector.dump()), card)
-
-
-def _draw(likelihood: Likelihood, part: sample.Part) -> Cells:
-    """A barely trained density may be unable to keep the table's orders, and then goes without them."""
-    for restrict in (True, False):
-        [draws] = sample.draw(from_conditions(likelihood, Conditions(restrict=restrict)), [part])
-        if not isinstance(draws, InputError):
-            return draws.cells
-    raise InputError("training diverged; lower the recipe's learning_rate")
 
 
 def _example(likelihood: Likelihood, drawn: Cells) -> Cells:

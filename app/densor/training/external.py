@@ -25,7 +25,7 @@ class Blueprint:
     """The columns and the network that `densor train` would make for this data and these options."""
 
     def __init__(self, data: Any, options: TrainOptions) -> None:
-        frame = usable_rows(data, options, "training")
+        frame, _ = usable_rows(data, options, "training")
         self.table = infer_table(frame, options)
         self._job = Training(self.table, frame, options, size(self.table.layout, frame.height, options))
 
@@ -39,8 +39,7 @@ class Blueprint:
     def tensors(self) -> list[Tensor]:
         """The training rows as the density's `objective` takes them, with rows on the last axis."""
         return [
-            torch.from_numpy(array)
-            for array in self.table.encode(self.table.parse_frame(self._job.frame)).inputs
+            torch.from_numpy(array) for array in self.table.encode(self.table.parse(self._job.frame)).inputs
         ]
 
     def model(self, state_dict: Mapping[str, Tensor], valid: Any) -> Model:
@@ -52,10 +51,8 @@ class Blueprint:
             job, np.random.default_rng(job.options.seed).permutation(job.frame.height), valid
         )
         likelihood = Likelihood(self.table, density, Runner(pick_device(job.options.device)).eager())
-        train = job.summarised(index)
-        model = calibrated(
-            likelihood, train, [Fold(likelihood, train, held_out)], job.options, job.recipe.architecture
-        )
+        final = Fold(likelihood, job.summarised(index), held_out)
+        model = calibrated(final, [final], job.options, job.recipe.architecture)
         model.card.rows = job.frame.height
         return model
 

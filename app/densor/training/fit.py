@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from densor.anomaly import Fold
+from densor.anomaly import Fold, KnownAnomalies
 from densor.density import families
 from densor.engine.program import Array
 from densor.engine.runner import Runner, pick_device
@@ -24,9 +24,11 @@ from densor.schemas.options import Recipe, TrainOptions
 from densor.tables.image import dequantised
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.io.frames import to_polars
+from densor.tables.labelling import ANOMALY, Labelling
 from densor.tables.table import Table
 from densor.training.batches import TrainingRows
 from densor.training.calibrate import calibrated
+from densor.training.inheritance import Predecessor, inheritable, layered
 from densor.training.sizing import size
 from densor.training.trainer import Outcome, Trainer
 from densor.training.trainer import Progress as Progress
@@ -69,7 +71,7 @@ class Training:
     stretch: tuple[float, float] = (0.0, 1.0)
 
     def cells(self, index: Array) -> Cells:
-        return self.table.parse_frame(self.frame[index])
+        return self.table.parse(self.frame[index])
 
     def summarised(self, index: Array) -> Cells:
         """As many of these shuffled rows as calibration needs."""
@@ -108,8 +110,8 @@ def fit(
     data: Any,
     options: TrainOptions | None = None,
     valid: Any = None,
-    inherit: Table | None = None,
-    on_table: Callable[[Table], None] | None = None,
+    inherit: Predecessor | None = None,
+    on_table: Callable[[Table, TrainOptions], None] | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Model:
     """Infers the columns, trains a density, and calibrates its p-values on rows it has not seen.
@@ -119,10 +121,13 @@ def fit(
     """
     options = options or TrainOptions()
     start = time.perf_counter()
-    frame = usable_rows(data, options, "training")
-    table = infer_table(frame, options, inherit)
+    data = to_polars(data)
+    if inherit:
+        options = layered(inheritable(inherit.options, data.columns), options)
+    frame, labelled = usable_rows(data, options, "training")
+    table = infer_table(frame, options, inherit and inherit.table)
     if on_table:
-        on_table(table)
+        on_table(table, options)
     deadline = options.max_time and start + options.max_time
     job = Training(
         table,
@@ -136,21 +141,30 @@ def fit(
     index = np.random.default_rng(options.seed).permutation(frame.height)
     if valid is None and frame.height < CROSS_FITTED_BELOW:
         likelihood, folds, outcome = _cross_fit(job, index)
+        final = Fold(likelihood, job.summarised(index), job.cells(index[:0]))
     else:
         held_out, index = hold_out(job, index, valid)
         likelihood, outcome = job.train(index, held_out)
-        folds = [Fold(likelihood, job.summarised(index), held_out)]
-    model = calibrated(likelihood, job.summarised(index), folds, options, job.recipe.architecture)
+        folds = [final := Fold(likelihood, job.summarised(index), held_out)]
+    rate = labelled.height / (labelled.height + frame.height)
+    anomalies = KnownAnomalies(table.parse(labelled), rate) if options.label else None
+    model = calibrated(final, folds, options, job.recipe.architecture, anomalies)
     model.card.rows, model.card.curve = frame.height, outcome.curve
     model.card.metrics["train_seconds"] = time.perf_counter() - start
     return model
 
 
-def usable_rows(data: Any, options: TrainOptions, purpose: str) -> pl.DataFrame:
-    frame = dequantised(normal_rows(to_polars(data), options), options)
+def usable_rows(data: Any, options: TrainOptions, purpose: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows that the density learns from, and those that are labelled as anomalies."""
+    frame = to_polars(data)
+    labelled = frame.clear()
+    if options.label:
+        is_anomaly = Labelling.parse(options.label, options.normal, frame.columns).verdicts(frame) == ANOMALY
+        frame, labelled = frame.filter(~is_anomaly), frame.filter(is_anomaly)
+    frame = dequantised(normal_rows(frame, options), options)
     if frame.height < FOLDS:
         raise InputError(f"{purpose} needs at least {FOLDS} rows, got {frame.height}")
-    return frame
+    return frame, labelled
 
 
 def hold_out(job: Training, index: Array, valid: Any) -> tuple[Cells, Array]:
@@ -158,7 +172,7 @@ def hold_out(job: Training, index: Array, valid: Any) -> tuple[Cells, Array]:
     if valid is None:
         count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
         return job.summarised(index[:count]), index[count:]
-    frame = usable_rows(valid, job.options, "validation")
+    frame, _ = usable_rows(valid, job.options, "validation")
     order = np.random.default_rng(job.options.seed).permutation(frame.height)
     return replace(job, frame=frame).summarised(order), index
 

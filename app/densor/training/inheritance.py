@@ -1,9 +1,17 @@
 """How options from several places combine: the live version, then a recipe, then the caller."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from densor.schemas.options import TrainOptions
+from densor.tables.table import Table
+
+
+class Predecessor(NamedTuple):
+    """What a retrained model takes over from the one that it succeeds."""
+
+    options: TrainOptions
+    table: Table
 
 
 def layered(below: TrainOptions, above: TrainOptions) -> TrainOptions:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -46,6 +46,27 @@ class Column(Frozen):
     dtype: DType = ("Float64",)
     nullable: bool = False
     """Whether training showed an empty cell."""
+    step: float = 0.0
+    """What its values are multiples of; 0 for a real number or a label."""
+    calendar: bool = False
+    """Whether it only moves with the calendar or the row order, so that new values are no surprise."""
+
+    ordered: ClassVar[bool] = True
+    """Whether its cells lie on a scale, with ranges and quantiles."""
+
+    @property
+    def unseen_share(self) -> float:
+        """The share of training rows whose values were too rare to keep."""
+        return 0.0
+
+    @property
+    def trained_range(self) -> tuple[float, float, float] | None:
+        """The least value, the greatest and the step, where a value far outside them is suspect."""
+        return None
+
+    def as_feature(self, cells: Floats) -> pl.Series:
+        """Cells for a classifier. Unlike `to_series`, it takes those that the training data's type cannot."""
+        return pl.Series(self.name, cells, nan_to_null=True)
 
     @abstractmethod
     def parse(self, value: Any) -> float:

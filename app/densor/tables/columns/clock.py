@@ -110,6 +110,9 @@ class Clock(Column):
             stamps = dates.as_datetimes(dates.to_wall_clock(cells, self.zone))
         return (stamps.dt.to_string("%Y%m%d") if dtype.is_integer() else stamps).cast(dtype).alias(self.name)
 
+    def as_feature(self, cells: Floats) -> pl.Series:
+        return self.to_series(cells)
+
     def to_values(self, cells: Floats) -> list[Any]:
         series = self.to_series(cells)
         if series.dtype.is_numeric():

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -53,6 +53,15 @@ class Labels(Column):
     """The number of distinct values too rare to keep."""
     pool_share: float = 0.0
     na_is_label: bool = False
+
+    ordered: ClassVar[bool] = False
+
+    @property
+    def unseen_share(self) -> float:
+        return self.pool_share
+
+    def as_feature(self, cells: Floats) -> pl.Series:
+        return super().as_feature(cells).cast(pl.String)
 
     @cached_property
     def grouping(self) -> Classes:

@@ -27,8 +27,6 @@ class Number(Column):
     """Class 0 is the continuous part, the next classes are the point masses, and the last may be "empty"."""
 
     sort: Literal["number"] = "number"
-    step: float = 0.0
-    """0 for a real number."""
     low: float
     high: float
     atoms: tuple[float, ...] = ()
@@ -45,8 +43,8 @@ class Number(Column):
         return 1 + len(self.atoms) if self.nullable else None
 
     @property
-    def unseen_null(self) -> bool:
-        return not self.nullable
+    def trained_range(self) -> tuple[float, float, float] | None:
+        return None if self.calendar else (self.low, self.high, self.step)
 
     @property
     def atom_values(self) -> Floats:

@@ -17,6 +17,7 @@ from densor.tables.inference.kinds import KINDS, Reader
 from densor.tables.inference.orders import find_orders
 from densor.tables.inference.times import link
 from densor.tables.inference.written import Conventions
+from densor.tables.labelling import Labelling
 from densor.tables.table import Table, unknown_column
 from densor.tables.text.spelling import gist
 
@@ -31,11 +32,13 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
     _check_options(frame, options)
     old = {column.name: column for column in (*inherit.columns, *inherit.left_out)} if inherit else {}
     conventions = Conventions(frame)
+    labelled = Labelling.parse(options.label, {}, frame.columns).values
+    options_by_name = {"--ignore": options.ignore, "--normal": options.normal, "--label": labelled}
+    set_aside = {name: option for option, names in options_by_name.items() for name in names}
     found: list[AnyColumn | LeftOut] = []
     for series in frame:
         name = series.name
-        if name in options.ignore or name in options.normal:
-            option = "--normal" if name in options.normal else "--ignore"
+        if option := set_aside.get(name):
             found.append(LeftOut(name=name, kind="ignored", reason=f"set by {option}"))
         else:
             asked = options.types.get(name, options.types.get("*"))

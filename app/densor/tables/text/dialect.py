@@ -1,0 +1,5 @@
+"""How one source spells its numbers and dates."""
+
+
+class Dialect:
+    pass
