@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from densor.anomaly.scorer import Scorer
 from densor.queries.conditional import typical_values
 from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats
-from densor.tables.columns.time import HOUR
-from densor.tables.text.dates import DAY
 
 Reason = dict[str, Any]
 
@@ -32,8 +30,6 @@ class Explainer:
         self.scorer, self.likelihood, self.table = scorer, scorer.likelihood, scorer.likelihood.table
         self.calendar = np.array([[variable.calendar] for variable in self.table.layout])
         self.bin_counts = np.diff(scorer.signals.histograms.bins.edges)[:, None] - 1
-        anchors = [column.anchor if column.sort == "moment" else None for column in self.table.columns]
-        self.anchor = np.array([[-1 if anchor is None else anchor] for anchor in anchors])
 
     def reasons(self, cells: Cells) -> list[list[Reason]]:
         """At least one for each record, most surprising first."""
@@ -44,7 +40,9 @@ class Explainer:
         found: dict[tuple[int, int], Reason] = {}
         for column in np.unique(ranked[named]).tolist():
             rows = np.flatnonzero((named & (ranked == column)).any(axis=0))
-            for row, expected in zip(rows.tolist(), self._expected(cells[:, rows], column), strict=True):
+            for row, expected in zip(
+                rows.tolist(), typical_values(self.likelihood, cells[:, rows], column), strict=True
+            ):
                 found[column, row] = {
                     "column": self.table.names[column],
                     "value": self.table.to_value(column, cells[column, row]),
@@ -83,8 +81,7 @@ class Explainer:
         return np.asarray(encoded.unseen & ~(has_class & (encoded.offset < 0)))
 
     def _given_the_rest(self, encoded: Encoded, stray: Floats, columns: NDArray[np.intp]) -> Floats:
-        # A wrong moment also spoils every gap that is measured from it.
-        target = (np.arange(len(stray))[:, None] == columns) | (self.anchor == columns)
+        target = self.table.affected[:, columns]
         return np.asarray(
             (stray * target).sum(axis=0) - self.likelihood.conditional(encoded, ~target, target).value
         )
@@ -95,26 +92,3 @@ class Explainer:
         rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
         log_bin = np.log((1 - EVEN_SHARE) * np.exp(-rarity) + EVEN_SHARE / self.bin_counts)
         return np.where(encoded.state == ABSENT, 0, log_bin + log_bin_share)
-
-    def _expected(self, cells: Cells, column: int) -> Floats:
-        if self.likelihood.density.network.prefix_only:
-            cells = np.where(np.arange(len(cells))[:, None] < column, cells, OMITTED)
-        variables = list(self.table.variables_of(column))
-        on_its_own = np.isfinite(cells[column]) & ~np.isfinite(cells[self.anchor[:, 0] == column]).any(axis=0)
-        in_week = on_its_own & self.calendar[variables].any()
-        expected = np.empty(cells.shape[1])
-        expected[in_week] = [self._likeliest_in_week(record, column) for record in cells.T[in_week]]
-        if not in_week.all():
-            expected[~in_week] = typical_values(self.likelihood, cells[:, ~in_week], column)
-        return expected
-
-    def _likeliest_in_week(self, record: Floats, column: int) -> float:
-        """A median over the training period would tell nothing about a record that comes after it."""
-        moment = self.table.columns[column]
-        assert moment.sort == "moment"
-        step = max(moment.step, HOUR)
-        reach = 3.5 * DAY // step
-        candidates = np.repeat(record[:, None], 2 * int(reach) + 1, axis=1)
-        candidates[column] += np.arange(-reach, reach + 1) * step
-        terms = self.likelihood.terms(self.table.encode(candidates))
-        return float(candidates[column, (terms * ~self.calendar).sum(axis=0).argmax()])

@@ -23,7 +23,25 @@ def _without(cells: Cells, columns: Sequence[int]) -> Cells:
 
 def typical_values(likelihood: Likelihood, cells: Cells, column: int) -> Floats:
     """What to expect in one column, given each row's other cells."""
-    return Posterior(likelihood, _without(cells, [column])).typical(column)
+    table = likelihood.table
+    if likelihood.density.network.prefix_only:
+        cells = np.where(np.arange(len(cells))[:, None] < column, cells, OMITTED)
+    calendar = np.array([[variable.calendar] for variable in table.layout])
+    followers = table.affected[:, column] & (np.arange(len(cells)) != column)
+    on_its_own = np.isfinite(cells[column]) & ~np.isfinite(cells[followers]).any(axis=0)
+    in_week = on_its_own & calendar[list(table.variables_of(column))].any()
+    expected = np.empty(cells.shape[1])
+    step = max(table.columns[column].step, 3600)
+    reach = 3.5 * 86_400 // step
+    for row in np.flatnonzero(in_week):
+        # A median over the training period would tell nothing about a record that comes after it.
+        candidates = np.repeat(cells[:, [row]], 2 * int(reach) + 1, axis=1)
+        candidates[column] += np.arange(-reach, reach + 1) * step
+        terms = likelihood.terms(table.encode(candidates))
+        expected[row] = candidates[column, (terms * ~calendar).sum(axis=0).argmax()]
+    if not in_week.all():
+        expected[~in_week] = Posterior(likelihood, _without(cells[:, ~in_week], [column])).typical(column)
+    return expected
 
 
 def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[ConditionalResult]:

@@ -193,6 +193,12 @@ class Table(Frozen):
         return np.array([[not column.calendar] for column in self.columns])
 
     @cached_property
+    def affected(self) -> Mask:
+        """(columns, columns): a wrong value in column j spoils the terms of those that [:, j] marks."""
+        anchors = np.array([getattr(column, "anchor", None) for column in self.columns], float)
+        return np.asarray(np.eye(len(anchors), dtype=bool) | (anchors[:, None] == np.arange(len(anchors))))
+
+    @cached_property
     def _offset_is_rarity(self) -> Mask:
         return np.array([[not column.ordered] for column in self.columns])
 
