@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -52,6 +53,7 @@ class Detector:
         self, scorer: Scorer, complete: Calibration, partial: PartialCalibration, baseline: Counts
     ) -> None:
         self.scorer, self.complete, self.partial = scorer, complete, partial
+        self.likelihood = scorer.likelihood
         self._reach, self._explainer = Reach(scorer.likelihood.table), Explainer(scorer)
         self.drift = Drift(scorer.likelihood.table, baseline)
 
@@ -92,6 +94,15 @@ class Detector:
 
     def reasons(self, cells: Cells) -> list[list[Reason]]:
         return self._explainer.reasons(cells)
+
+    def surprise(self, encoded: Encoded) -> Floats:
+        """How unlikely each variable's bin is, in nats: the more of that in its column and in this record."""
+        likelihood, histograms = self.likelihood, self.scorer.signals.histograms
+        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs)
+        rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
+        surprise = np.maximum(rarity, log_bin_share - likelihood.terms(encoded))
+        surprise += likelihood.table.novelty(encoded)[likelihood.owner]
+        return np.asarray(surprise * histograms.counted.cpu().numpy())
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         document = {
