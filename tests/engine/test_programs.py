@@ -6,6 +6,7 @@ import torch
 
 from densor.engine.runner import Runner
 from densor.queries.proposal import Proposal
+from densor.schemas.cancellation import CancelledError, cancellable, within
 from densor.schemas.layout import OMITTED
 from tests.markers import needs_gpu
 from tests.small_models import FAMILIES, every_row, likelihood_of
@@ -72,3 +73,34 @@ def test_a_damaged_graph_cache_is_rebuilt(tmp_path, monkeypatch):
     assert run(module) == [[-1, 3]]
     assert graph.read_bytes() == whole
     assert run(torch.nn.Sequential(torch.nn.LeakyReLU(0.25))) == [[-0.5, 3]]
+
+
+class Counting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return -x
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_program_stops_between_blocks(compiled):
+    program = Runner(compiled=compiled).compile(Counting(), [np.zeros((1, 2), np.float32)], block=4)
+    answers = iter([False] * 3 + [True])
+
+    with cancellable(lambda: next(answers)), pytest.raises(CancelledError):
+        program(np.zeros((1, 1000), np.float32))
+
+
+def test_a_program_does_not_begin_what_may_outlast_the_time_limit():
+    module, rows = Counting(), np.zeros((1, 2), np.float32)
+    program = Runner(compiled=False).compile(module, [rows])
+    with pytest.raises(CancelledError):
+        within(3600, lambda: program(rows))
+    assert module.calls == 0
+
+    program(rows)
+    within(3600, lambda: program(rows))
+    assert module.calls == 2

@@ -1,26 +1,40 @@
 """The CPU backend: a module traced once and run by ONNX Runtime."""
 
 import io
+import os
 import threading
 import warnings
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import cache
+from typing import Any
 
-import onnxruntime
 import torch
 from torch import nn
 
 from densor.engine.program import Array, Program
 from densor.engine.threads import pool, thread_count
+from densor.schemas.cancellation import checkpoint
 
-onnxruntime.disable_telemetry_events()
 _exporting = threading.Lock()
+
+
+@cache
+def _runtime() -> Any:
+    """ONNX Runtime reports to Microsoft unless this variable is set before it loads (see its Privacy.md)."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # For a program that had loaded it already.
+    return onnxruntime
 
 
 def export(module: nn.Module, examples: Sequence[Array]) -> bytes:
     """The module as an ONNX graph.
 
-    This uses torch's tracing exporter. The newer one, built on torch.export, is much slower to start and
-    needs another package.
+    This is torch's tracing exporter, which is deprecated. The supported one gives graphs that run no faster,
+    and takes 20 to 35 times as long: over a minute for one sampler (benchmarks/exporters.py).
     """
     names = [str(index) for index in range(len(examples))]
     rows = {
@@ -45,12 +59,12 @@ class OnnxProgram(Program):
 
     def __init__(self, graph: bytes, examples: Sequence[Array], block: int, planned: bool) -> None:
         super().__init__(examples, block)
-        options = onnxruntime.SessionOptions()
+        options = _runtime().SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         # A memory plan saves a quarter of a one-row call, but one is kept for every batch size ever seen.
         options.enable_mem_pattern = planned
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._session = _runtime().InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         # The exporter drops inputs that the module does not use.
         self._inputs = {
             node.name: int(node.name.removeprefix("input_")) for node in self._session.get_inputs()
@@ -63,5 +77,13 @@ class OnnxProgram(Program):
         return outputs
 
     def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
-        threads = thread_count()
-        return list(pool(threads).map(self._run, blocks)) if threads > 1 else super()._run_all(blocks)
+        """Only a few blocks are in the pool at a time, so another call's never wait behind all of these."""
+        if (threads := thread_count()) == 1:
+            return super()._run_all(blocks)
+        results, running = [], deque[Future[Sequence[Array]]]()
+        for block in blocks:
+            checkpoint()
+            running.append(pool(threads).submit(self._run_timed, block))
+            if len(running) > 2 * threads:
+                results.append(running.popleft().result())
+        return results + [future.result() for future in running]

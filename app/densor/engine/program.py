@@ -1,5 +1,7 @@
 """What every backend makes of a module: a function from arrays to arrays."""
 
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from densor.schemas.cancellation import checkpoint
 
 Array = NDArray[Any]
 
@@ -20,19 +24,24 @@ class Program(ABC):
     """Runs a module over any number of rows, a block at a time. It is safe to call from many threads.
 
     Rows are the last axis. An input whose example has a last axis of 1 is shared by all rows.
+    There is a checkpoint before each block, which makes every query stoppable.
     """
 
     def __init__(self, examples: Sequence[Array], block: int) -> None:
         self.has_rows = [example.shape[-1] > 1 for example in examples]
         self.block, self._examples = block, examples
         self._counted = self.has_rows.index(True)
+        self._seconds = [math.inf] * (block.bit_length() + 1)
+        """How long a block takes, by the bit length of its rows: the least that the runs so far suggest."""
 
     def __call__(self, *inputs: Array) -> Sequence[Array]:
         rows = inputs[self._counted].shape[-1]
         if rows == 0:
             return [output[..., :0] for output in self._run(self._examples)]
         if rows <= self.block:
-            return self._run(inputs)
+            checkpoint(self._seconds[rows.bit_length()])
+            return self._run_timed(inputs)
+        checkpoint(self._seconds[-1] * rows / self.block)
         blocks = [
             [
                 x[..., start : start + self.block] if split else x
@@ -46,7 +55,22 @@ class Program(ABC):
     def _run(self, inputs: Sequence[Array]) -> Sequence[Array]: ...
 
     def _run_all(self, blocks: Sequence[Sequence[Array]]) -> list[Sequence[Array]]:
-        return [self._run(block) for block in blocks]
+        results = []
+        for block in blocks:
+            checkpoint()
+            results.append(self._run_timed(block))
+        return results
+
+    def _run_timed(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        start = time.perf_counter()
+        outputs = self._run(inputs)
+        seconds, size = time.perf_counter() - start, inputs[self._counted].shape[-1].bit_length()
+        if seconds < self._seconds[size]:
+            # Fewer rows take no longer, and twice the rows at most twice as long.
+            self._seconds = [
+                min(known, seconds * 2 ** max(other - size, 0)) for other, known in enumerate(self._seconds)
+            ]
+        return outputs
 
 
 class EagerProgram(Program):

@@ -1,5 +1,6 @@
 """Chooses the backend for a device."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,10 +8,11 @@ from functools import partial
 import torch
 from torch import nn
 
-from densor.engine.cuda import CudaProgram
+from densor.engine.cuda import CudaEagerProgram, CudaProgram
 from densor.engine.graph_cache import cached_graph
 from densor.engine.onnx import OnnxProgram, export
 from densor.engine.program import Array, EagerProgram, Program
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.schemas.options import Device
 
@@ -46,12 +48,12 @@ class Runner:
 
         A long graph is neither fused on a GPU nor given memory plans on a CPU: both would cost too much.
         """
-        module = module.to(self.device, self.dtype).eval()
+        checkpoint(math.inf)
+        module, on_gpu = module.to(self.device, self.dtype).eval(), self.device.type == "cuda"
         if not self.compiled:
-            return EagerProgram(
-                module, examples, min(4 * block, LARGEST_EAGER_BLOCK), self.device, self.dtype
-            )
-        if self.device.type == "cuda":
+            eager = CudaEagerProgram if on_gpu else EagerProgram
+            return eager(module, examples, min(4 * block, LARGEST_EAGER_BLOCK), self.device, self.dtype)
+        if on_gpu:
             return CudaProgram(module, examples, block, self.device, fuse=not is_long)
         make = partial(export, module, examples)
         graph = cached_graph(module, examples, make) if self.cached else make()

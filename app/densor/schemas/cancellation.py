@@ -1,11 +1,18 @@
 """Lets long work stop soon after its caller has gone.
 
-Whoever starts the work runs it under `cancellable`. The work calls `checkpoint` between bounded steps.
+Whoever starts the work runs it under `cancellable`. The work calls `checkpoint` between bounded steps. It may
+be paused there or abandoned and run again, so it keeps no half-made result and holds no plain lock meanwhile.
 """
 
+import math
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 
 class CancelledError(BaseException):
@@ -13,6 +20,7 @@ class CancelledError(BaseException):
 
 
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
+_ends_at = ContextVar("ends_at", default=math.inf)
 
 
 @contextmanager
@@ -25,6 +33,22 @@ def cancellable(is_cancelled: Callable[[], bool]) -> Iterator[None]:
         _is_cancelled.reset(token)
 
 
-def checkpoint() -> None:
-    if _is_cancelled.get()():
+def within(seconds: float, work: Callable[[], Value]) -> Value:
+    """Runs `work`, and cancels it at the first checkpoint that shows it will take longer than this."""
+    token = _ends_at.set(time.perf_counter() + seconds)
+    try:
+        return work()
+    finally:
+        _ends_at.reset(token)
+
+
+def checkpoint(next_seconds: float = 0.0) -> None:
+    """`next_seconds` is how long the coming step takes, if that is known: `math.inf` for a slow one."""
+    if _is_cancelled.get()() or time.perf_counter() + next_seconds > _ends_at.get():
         raise CancelledError
+
+
+def acquire(lock: "threading.Lock | threading.RLock") -> None:
+    """Waits for a lock, and can be cancelled meanwhile."""
+    while not lock.acquire(timeout=0.002):
+        checkpoint()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from densor.density.density import Density
-from densor.engine.cuda import capture
+from densor.engine.gpu import Graph, the_gpu
 from densor.schemas.card import CurvePoint
 from densor.schemas.layout import Encoded
 from densor.schemas.options import Schedule
@@ -49,9 +49,10 @@ def rate_share(fraction: float) -> float:
 
 
 def _low_precision(device: torch.device) -> torch.dtype:
-    is_quick = (
-        torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    )
+    if device.type == "cuda":
+        is_quick = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_quick = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if is_quick else torch.float32
 
 
@@ -64,12 +65,12 @@ class Step:
         self.density, self.device = density.to(device).train(), device
         self.optimizer = Optimizer(density, schedule, _low_precision(device))
         self.captured = captured and device.type == "cuda"
-        self._replay: tuple[torch.cuda.CUDAGraph, Batch] | None = None
+        self._replay: tuple[Graph, Batch] | None = None
 
     def __call__(self, batch: Batch, rate: float) -> None:
         if self.captured and self._replay is None:
             # The rate is still zero, so warming up leaves the weights as they are.
-            self._replay = capture(lambda: self._run(batch))[0], batch
+            self._replay = the_gpu().capture(lambda: self._run(batch)), batch
         self.optimizer.rate.fill_(rate)
         if self._replay is None:
             return self._run(batch)

@@ -56,7 +56,9 @@ class Causal(nn.Module):
         # What is known before the first draw has one row, which stands for all.
         seen = [canvas[places[tap]] for tap in taps]
         inputs = torch.cat([pixel.expand_as(seen[-1]) for pixel in seen], 1)
-        weight = self.weight.reshape(len(self.bias), len(places), -1)[:, taps].flatten(1)
+        # A list as an index would be copied from the host, which a CUDA graph cannot hold.
+        by_tap = self.weight.reshape(len(self.bias), len(places), -1)
+        weight = torch.cat([by_tap[:, tap] for tap in taps], 1)
         return functional.linear(inputs, weight, self.bias)
 
 
