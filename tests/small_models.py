@@ -62,7 +62,7 @@ def likelihood_of(family, with_real=True, runner=FLOAT64):
 
 def support(column, points):
     """Every cell of a column and its measure: 1, or a quadrature weight for a real number."""
-    if column.sort == "labels":
+    if not column.ordered:
         cells = np.arange(len(column.labels), dtype=float)
     elif column.step:
         cells = np.arange(column.low - 40, column.high + 40, column.step)

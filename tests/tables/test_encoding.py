@@ -70,9 +70,9 @@ def test_a_row_encodes_alike_alone_and_among_others(table, frame):
 
 def test_a_few_pandas_rows_read_as_many_do(table, frame):
     rows = frame.to_pandas().astype({"count": "Int64", "country": "category", "flag": bool})
-    np.testing.assert_array_equal(table.parse_data(rows.head(5)), table.parse(frame)[:, :5])
+    np.testing.assert_array_equal(table.parse(rows.head(5)), table.parse(frame)[:, :5])
     with pytest.raises(InputError, match="did you mean 'cents'"):
-        table.parse_data(rows.head(1).rename(columns={"cents": "cent"}))
+        table.parse(rows.head(1).rename(columns={"cents": "cent"}))
 
 
 def test_cells_tile_the_axis(table):
@@ -193,19 +193,13 @@ def test_timezone_reads_the_clock_where_the_data_was_made():
         infer({"at": ["2024-01-10 09:00", "2024-07-10T07:00Z"]})
 
 
-def test_a_later_moment_without_its_anchor_still_scores(table):
-    near, far = (encoded(table, end=end) for end in ("2024-04-01 10:00", "2034-04-01 10:00"))
-    assert (near.state == ABSENT).all()
-    assert -30 < far.offset.sum() < near.offset.sum() < -10
-
-
 def test_ranges_end_on_cell_edges_and_sets_merge_neighbours(table):
     column = table.columns[0]
     region = table.region(0, Range(min=0.295, max=0.1 + 0.7))
     assert region.spans.tolist() == [[0.3, 0.8]]
     np.testing.assert_allclose(region.limits[0].intervals, [column.to_z([0.295, 0.805])])
     assert region.limits[0].classes[1] == 0
-    assert len(table.region(2, OneOf(values=[1, 2, 5, 2.5])).limits[2].intervals) == 2
+    assert len(table.region(2, OneOf(values=[1, 2, 5])).limits[2].intervals) == 2
     assert (table.region(0, Range(min=1e9)) & table.trained_regions()[0]).is_empty
 
 

@@ -84,7 +84,7 @@ class Sampler(nn.Module):
             state, centre, kept = self._draw(index, outputs, uniforms, allowed, low, high)
             drawn = target[at]
             if parent := density.layout[index].absent_with:
-                drawn = drawn * (states[parent[0]] != parent[1]).to(drawn.dtype)
+                drawn = drawn * (states[parent[0]] < parent[1]).to(drawn.dtype)
             log_weight = log_weight + drawn * (safe_log(kept) + LOG_ZERO * (kept < LEAST_KEPT).to(kept.dtype))
             seen = drawn * (state - ABSENT) + ABSENT
             states[index] = seen + (fixed_state[at] - ABSENT).to(seen.dtype)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from densor.schemas.layout import Cells
+from densor.tables.columns import zones
 from densor.tables.columns.time import Time
 from densor.tables.table import Table
-from densor.tables.text import dates
+from densor.tables.text.dates import DAY
 
-WEEK = 7 * dates.DAY
+WEEK = 7 * DAY
 LEAST_SHARE = 0.05
 """Even rows of the same period can lie just past the first or last training row."""
 
@@ -17,14 +18,14 @@ def in_trained_period(table: Table, real: Cells, synthetic: Cells) -> tuple[Cell
 
     A time outside the trained period goes to a synthetic row's week. Weekday, time of day and gaps stay.
     """
-    moments = {index: column for index, column in enumerate(table.columns) if column.sort == "moment"}
+    moments = {index: column for index, column in enumerate(table.columns) if isinstance(column, Time)}
     moved, names = real.copy(), []
 
     def shift(index: int, weeks: Cells) -> None:
         column, rows = moments[index], (weeks != 0) & np.isfinite(real[index])
         if rows.any():
-            wall_clock = dates.to_wall_clock(real[index, rows], column.zone) + WEEK * weeks[rows]
-            moved[index, rows] = dates.to_instant(wall_clock, column.zone)
+            wall_clock = zones.to_wall_clock(real[index, rows], column.zone) + WEEK * weeks[rows]
+            moved[index, rows] = zones.to_instant(wall_clock, column.zone)
             names.append(column.name)
         for follower in (other for other, moment in moments.items() if moment.anchor == index):
             shift(follower, weeks)

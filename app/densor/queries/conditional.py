@@ -107,7 +107,7 @@ def _summaries(
             {"probabilities": dict(zip(keys, shares, strict=True)), "null": null} for shares, null in rows
         ]
     table, keys = likelihood.table, [str(level) for level in levels]
-    is_number = table.columns[column].sort == "number"
+    is_number = not isinstance(table.columns[column], Time)
     summaries = []
     for mean, quantiles, cdf, null, has_value in zip(
         found.mean.tolist(),

@@ -11,6 +11,7 @@ from densor.schemas.conditions import Conditions, OneOf, Range
 from densor.schemas.errors import InputError
 from densor.schemas.layout import LOG_ZERO, OMITTED, Cells, Floats, Mask
 from densor.tables.conditions.regions import Region
+from densor.tables.table import Table
 
 Check = tuple[Callable[[Cells], Mask], float]
 """Says which rows comply, and how much log-weight the others lose."""
@@ -61,7 +62,7 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
         for index, rule in enumerate(conditions.rules)
     ]
     if conditions.restrict:
-        checks += [_ordered(*pair) for pair in table.orders if (fixed[list(pair)] == OMITTED).any()]
+        checks += [_ordered(table, *pair) for pair in table.orders if (fixed[list(pair)] == OMITTED).any()]
     return Constraints(likelihood, fixed, regions, checks)
 
 
@@ -75,7 +76,7 @@ def _fixed_cells(likelihood: Likelihood, conditions: dict[str, Any]) -> Cells:
         if isinstance(value, list):
             continue
         column, loc = table.index(name, ("given", name)), ("given", name)
-        if (value is None or not table.columns[column].ordered) and table.region(column, value, loc).is_empty:
+        if table.region(column, value, loc).is_empty:
             raise InputError("training showed no such value in this column", loc, "impossible")
     return cells
 
@@ -84,6 +85,11 @@ def _inside(column: int, region: Region) -> Check:
     return lambda cells: region.contains(cells[column]), np.inf
 
 
-def _ordered(left: int, right: int) -> Check:
+def _ordered(table: Table, left: int, right: int) -> Check:
     """An empty cell is NaN, which breaks no order."""
-    return lambda cells: ~(cells[left] > cells[right]), np.inf
+    return (
+        lambda cells: (
+            ~(table.columns[left].ordinary(cells[left]) > table.columns[right].ordinary(cells[right]))
+        ),
+        np.inf,
+    )

@@ -87,7 +87,7 @@ class Likelihood:
         """The variables that are unobserved, as against absent because their cell is empty."""
         hidden: Mask = state == ABSENT
         for index, (parent, empty) in self._dependants.items():
-            hidden[index] &= state[parent] != empty
+            hidden[index] &= state[parent] < empty
         return hidden
 
     def skipped(self, state: Array) -> Mask:

@@ -80,7 +80,7 @@ class Posterior:
     def _has_closed_form(self, column: int) -> Mask:
         """A network with one order has it only for the variable that directly follows the evidence."""
         rows, state = self.evidence.shape[1], self.encoded.state
-        if self.table.columns[column].sort == "moment":
+        if self.table.columns[column].kind in ("date", "time", "timestamp"):
             return np.zeros(rows, bool)
         if self.likelihood.any_order:
             return np.ones(rows, bool)

@@ -50,7 +50,8 @@ class Variable:
     classes: int
     number: Axis | None = None
     absent_with: tuple[int, int] | None = None
-    """An earlier variable and one of its classes (an empty cell) that leave this variable absent."""
+    """An earlier variable, and the first of its classes (such as an empty cell) that leave this one
+    absent."""
     calendar: bool = False
     """A place in the calendar. It comes last in the order and never counts towards risk."""
     place: tuple[int, int, int] | None = None

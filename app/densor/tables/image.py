@@ -1,6 +1,6 @@
 """Images as a table with a column for each pixel. A record is {"image": [[...]]}; null is unobserved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -13,11 +13,15 @@ from numpy.typing import NDArray
 from densor.schemas.errors import InputError, Location, TooLargeError
 from densor.schemas.layout import OMITTED, Cells, Layout
 from densor.schemas.options import TrainOptions
-from densor.tables.columns.base import stored_dtype
+from densor.schemas.validation import located
+from densor.tables.columns.base import Column, stored_dtype
 from densor.tables.columns.number import Number
 from densor.tables.columns.warp import Warp
 from densor.tables.io.arrays import IMAGE
-from densor.tables.table import Table, unknown_column
+from densor.tables.names import unknown_column
+from densor.tables.parser import Parser, Readers, Record
+from densor.tables.table import Table
+from densor.tables.text.dialect import Dialect
 from densor.tables.text.spelling import shown
 
 MAX_VALUES = 4096
@@ -25,6 +29,58 @@ MAX_VALUES = 4096
 
 STRAIGHT_WITHIN = 6
 """The warp bends only past this many standard deviations, so that a smooth image stays linear."""
+
+
+class ImageParser(Parser):
+    def __init__(self, columns: Sequence[Column], shape: tuple[int, ...]) -> None:
+        super().__init__(columns, [column.name for column in columns])
+        self.shape = shape
+
+    def dialect(self, batches: Iterable[pl.DataFrame]) -> Dialect:
+        return {}
+
+    def _few_rows(self, data: Any) -> None:
+        return None
+
+    def _read(self, records: Sequence[Record], readers: Readers) -> Cells:
+        """A record may also name single pixels, as a condition does."""
+        named = [{name: value for name, value in record.items() if name != IMAGE} for record in records]
+        for row, pixels in enumerate(named):
+            for name in pixels.keys() - self.places.keys():
+                raise unknown_column(name, [IMAGE, *self.places], ("records", row, name))
+        cells = super()._read(named, readers)
+        for row, record in enumerate(records):
+            image = self._flat(record.get(IMAGE), self.shape, ("records", row, IMAGE))
+            cells[:, row] = np.fmin(cells[:, row], image)
+        return cells
+
+    def _flat(self, value: Any, shape: tuple[int, ...], loc: Location) -> list[float]:
+        """Null stands for a value, a pixel or a whole row."""
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if value is None or value != value:
+            return [OMITTED] * prod(shape)
+        if not shape:
+            with located(loc):
+                return [min(OMITTED, self.columns[0].parse(value))]
+        if not isinstance(value, list) or len(value) != shape[0]:
+            found = f"a list of {len(value)}" if isinstance(value, list) else shown(value)
+            raise InputError(
+                f"an image has shape {self.shape}; expected a list of {shape[0]}, got {found}", loc
+            )
+        return [cell for part in value for cell in self._flat(part, shape[1:], loc)]
+
+    def _frame(self, frame: pl.DataFrame, dialect: Dialect | None) -> Cells:
+        if not holds_images(frame):
+            return self._records(frame.to_dicts())
+        return self._array(frame.to_series().to_numpy())
+
+    def _array(self, array: NDArray[Any]) -> Cells:
+        """One image or a stack of them. NaN is unobserved."""
+        stack = array[None] if array.shape == self.shape else array
+        if stack.shape[1:] not in (self.shape, (*self.shape, 1)) and (*stack.shape[1:], 1) != self.shape:
+            raise InputError(f"expected images of shape {self.shape}, got an array of shape {array.shape}")
+        values = _finite(stack).reshape(len(stack), len(self.columns))
+        return np.ascontiguousarray(np.fmin(values.T, OMITTED, dtype=float))
 
 
 class ImageTable(Table):
@@ -51,44 +107,16 @@ class ImageTable(Table):
         is_same = isinstance(successor, ImageTable) and successor.shape == self.shape
         return [] if is_same else [f"it no longer takes images of shape {self.shape}"]
 
-    def parse_records(self, records: Sequence[Mapping[str, Any]]) -> Cells:
-        """A record may also name single pixels, as a condition does."""
-        named = [{name: value for name, value in record.items() if name != IMAGE} for record in records]
-        for row, pixels in enumerate(named):
-            for name in pixels.keys() - self._places.keys():
-                raise unknown_column(name, [IMAGE, *self.names], ("records", row, name))
-        cells = super().parse_records(named)
-        for row, record in enumerate(records):
-            image = self._flat(record.get(IMAGE), self.shape, ("records", row, IMAGE))
-            cells[:, row] = np.fmin(cells[:, row], image)
-        return cells
+    @cached_property
+    def _parser(self) -> Parser:
+        return ImageParser(self.columns, self.shape)
 
-    def _flat(self, value: Any, shape: tuple[int, ...], loc: Location) -> list[float]:
-        """Null stands for a value, a pixel or a whole row."""
-        value = value.tolist() if isinstance(value, np.ndarray) else value
-        if value is None or value != value:
-            return [OMITTED] * prod(shape)
-        if not shape:
-            return [min(OMITTED, self.parse_value(0, value, loc))]
-        if not isinstance(value, list) or len(value) != shape[0]:
-            found = f"a list of {len(value)}" if isinstance(value, list) else shown(value)
-            raise InputError(
-                f"an image has shape {self.shape}; expected a list of {shape[0]}, got {found}", loc
-            )
-        return [cell for part in value for cell in self._flat(part, shape[1:], loc)]
+    def extra_columns(self, names: Iterable[str]) -> list[str]:
+        return []
 
-    def parse_frame(self, frame: pl.DataFrame) -> Cells:
-        if not holds_images(frame):
-            return self.parse_records(frame.to_dicts())
-        return self.parse_array(frame.to_series().to_numpy())
-
-    def parse_array(self, array: NDArray[Any]) -> Cells:
-        """One image or a stack of them. NaN is unobserved."""
-        stack = array[None] if array.shape == self.shape else array
-        if stack.shape[1:] not in (self.shape, (*self.shape, 1)) and (*stack.shape[1:], 1) != self.shape:
-            raise InputError(f"expected images of shape {self.shape}, got an array of shape {array.shape}")
-        values = _finite(stack).reshape(len(stack), len(self.columns))
-        return np.ascontiguousarray(np.fmin(values.T, OMITTED, dtype=float))
+    def as_read(self, cells: Cells, sent: Sequence[Record]) -> list[dict[str, Any]]:
+        images = np.where(cells == OMITTED, None, cells).T.reshape(-1, *self.shape)  # type: ignore[call-overload]
+        return [{IMAGE: image} for image in images.tolist()]
 
     def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
         pixels = self.columns[0].to_series(cells.T.ravel()).alias(IMAGE)

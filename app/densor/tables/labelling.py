@@ -9,11 +9,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
-from densor.tables.text.spelling import MISSING, gist, shown
+from densor.tables.text.numbers import PLAIN
+from densor.tables.text.spelling import MISSING, TRUTH, folded, shown
 
 Verdicts = NDArray[np.int8]
 
 NORMAL, ANOMALY, UNKNOWN = 0, 1, -1
+
+
+def gist(text: str) -> object:
+    """Equal for texts that mean the same: 0, 0.0, false and No."""
+    text = folded(text.strip())
+    number = PLAIN.read(text)
+    return TRUTH.get(text, text) if number is None else number
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,30 @@
 """Rewrites a table that format 1 stored."""
 
+from itertools import accumulate, groupby
 from typing import Any
 
+Document = dict[str, Any]
 
-def from_format_1(table: dict[str, Any]) -> dict[str, Any]:
-    return table
+
+def from_format_1(table: Document) -> Document:
+    return table | {"columns": [_column(dict(column)) for column in table["columns"]]}
+
+
+def _column(column: Document) -> Document:
+    match column.pop("sort"):
+        case "number":
+            thousands = column.pop("thousands")
+            column["spelling"] = {"thousands": thousands, "decimal": "," if thousands == "." else "."}
+        case "labels":
+            column["groups"] = _by_frequency(column.pop("tail_counts"))
+        case "moment":
+            column["spelling"] = {"order": {True: "dmy", False: "mdy"}.get(column.pop("day_first"))}
+            column["count"] = column["count"] and _column(dict(column["count"]))
+    return column
+
+
+def _by_frequency(counts: list[int]) -> list[list[int]]:
+    """Format 1 cut its last labels into 32 groups of about equally many rows."""
+    total, before = sum(counts), accumulate(counts, initial=0)
+    runs = groupby(zip(counts, before, strict=False), lambda pair: pair[1] * 32 // total)
+    return [[count for count, _ in run] for _, run in runs]

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from densor.tables.inference import infer_table, normal_rows
 from densor.tables.io.frames import to_polars
 from densor.tables.labelling import ANOMALY, Labelling
 from densor.tables.table import Table
+from densor.tables.text.dialect import Dialect
 from densor.training.batches import TrainingRows
 from densor.training.calibrate import calibrated
 from densor.training.inheritance import Predecessor, inheritable, layered
@@ -69,9 +70,10 @@ class Training:
     on_progress: Callable[[Progress], None] | None = None
     spare_rows: int = 0
     stretch: tuple[float, float] = (0.0, 1.0)
+    dialect: Dialect = field(default_factory=dict)
 
     def cells(self, index: Array) -> Cells:
-        return self.table.parse(self.frame[index])
+        return self.table.parse(self.frame[index], self.dialect)
 
     def summarised(self, index: Array) -> Cells:
         """As many of these shuffled rows as calibration needs."""
@@ -174,7 +176,7 @@ def hold_out(job: Training, index: Array, valid: Any) -> tuple[Cells, Array]:
         return job.summarised(index[:count]), index[count:]
     frame, _ = usable_rows(valid, job.options, "validation")
     order = np.random.default_rng(job.options.seed).permutation(frame.height)
-    return replace(job, frame=frame).summarised(order), index
+    return replace(job, frame=frame, dialect=job.table.dialect([frame])).summarised(order), index
 
 
 def _cross_fit(job: Training, index: Array) -> tuple[Likelihood, list[Fold], Outcome]:

@@ -1,19 +1,23 @@
 """What every column has."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Floats
+from densor.schemas.frozen import Frozen
+from densor.schemas.layout import Axis, Floats, Limit
+from densor.tables.text.dialect import Spelling
 
 Spans = NDArray[np.float64]
 """Disjoint, ascending stretches of cells, shaped (stretches, 2), with both ends included."""
+
+Noise = Callable[[], Floats]
+"""Gives a uniform random number for each row."""
 
 DType = tuple[str | int | None, ...]
 """A polars type as its name and arguments."""
@@ -23,18 +27,6 @@ LOG_UNSEEN = float(np.log(1e-6))
 
 PRIVACY_FLOOR = 5
 """The fewest rows that must share a value before a model remembers it."""
-
-
-class Frozen(BaseModel):
-    """Pydantic's own copies and comparisons would take in cached properties. These use the fields alone."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    def changed(self, **changes: Any) -> Self:
-        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self.model_dump() == other.model_dump()
 
 
 class Column(Frozen):
@@ -50,6 +42,11 @@ class Column(Frozen):
     """What its values are multiples of; 0 for a real number or a label."""
     calendar: bool = False
     """Whether it only moves with the calendar or the row order, so that new values are no surprise."""
+
+    anchor: int | None = None
+    """The column that it is measured from."""
+    spelling: Spelling | None = None
+    """How training wrote the values that can be read in two ways, if this kind has such."""
 
     ordered: ClassVar[bool] = True
     """Whether its cells lie on a scale, with ranges and quantiles."""
@@ -76,6 +73,19 @@ class Column(Frozen):
     def parse_series(self, series: pl.Series) -> Floats:
         """The same cells as `parse` gives, quickly."""
 
+    def suits(self, cell: float) -> bool:
+        """Whether training could well have held this value."""
+        return True
+
+    def as_written(self, cell: float, sent: Any) -> Any:
+        """A value for JSON that gives this cell again in any dialect."""
+        return self.to_values(np.array([cell]))[0]
+
+    @property
+    @abstractmethod
+    def takes(self) -> set[str] | None:
+        """The sorts of value that it accepts, in words; None for any."""
+
     @abstractmethod
     def to_series(self, cells: Floats) -> pl.Series:
         """Cells in the training data's type."""
@@ -88,8 +98,88 @@ class Column(Frozen):
     def span(self, low: float, high: float) -> Spans:
         """The cells that this column can hold from `low` to `high`."""
 
+    @abstractmethod
+    def between(self, low: Any, high: Any) -> Spans:
+        """The cells from one of a caller's values to another. None leaves that end open."""
+
+    @abstractmethod
+    def exactly(self, value: Any) -> float:
+        """The cell of a value in a condition. One that no drawn record could show is an error."""
+
+    @property
+    @abstractmethod
+    def trained(self) -> Spans | None:
+        """The cells that samples keep to, or None where the model can produce no others."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence["PlainColumn"]:
+        """One for each of its variables. The first says whether there is a value."""
+
+    @abstractmethod
+    def limits(self, spans: Spans, null: bool) -> list[Limit]:
+        """For each part, at least every value that the spans touch."""
+
+    @property
+    def first_valueless(self) -> int | None:
+        """From this class of the first part on, the other parts are absent."""
+        return self.parts[0].null_class
+
+    def split(self, cells: Floats, anchor: Floats) -> tuple[list[Floats], Floats | float]:
+        """The cells of each part, and the log-probability of what the parts leave open."""
+        return [cells], 0.0
+
+    def join(self, parts: list[Floats], anchor: Floats, spans: Spans | None, noise: Noise) -> Floats:
+        """The reverse of `split`, with what it leaves open drawn."""
+        return parts[0]
+
+    def ordinary(self, cells: Floats) -> Floats:
+        """The cells as quantities to compare and compute with; NaN for any that is none."""
+        return cells
+
+    @property
+    def scale(self) -> str | None:
+        """Columns on one scale can be compared."""
+        return None
+
+    def to_mean(self, cell: float) -> Any:
+        """A mean for JSON. Unlike a value, it need not be on the step."""
+        return cell if cell == cell else None
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "kind": self.kind, "reason": self.reason, "nullable": self.nullable}
+
+
+class PlainColumn(Column):
+    """A column that is a single variable."""
+
+    @property
+    def parts(self) -> Sequence["PlainColumn"]:
+        return [self]
+
+    @property
+    @abstractmethod
+    def classes(self) -> int: ...
+
+    @property
+    def null_class(self) -> int | None:
+        return self.classes - 1 if self.nullable else None
+
+    @property
+    def axis(self) -> Axis | None:
+        return None
+
+    @abstractmethod
+    def decode(self, state: NDArray[np.int32], centre: Floats, spans: Spans | None, noise: Noise) -> Floats:
+        """A drawn variable as cells within the spans."""
+
+
+def ends(column: Column, low: Any, high: Any) -> tuple[float, float]:
+    first = -np.inf if low is None else column.parse(low)
+    last = np.inf if high is None else column.parse(high)
+    if np.isnan(first) or np.isnan(last):
+        raise InputError("the ends of a range cannot be empty")
+    return first, last
 
 
 def stored_dtype(dtype: pl.DataType) -> DType:
@@ -105,35 +195,6 @@ def stored_dtype(dtype: pl.DataType) -> DType:
 def polars_dtype(dtype: DType) -> pl.DataType:
     restored: pl.DataType = getattr(pl, str(dtype[0]))(*dtype[1:])
     return restored
-
-
-def is_flat(series: pl.Series) -> bool:
-    return not series.dtype.is_nested() and series.dtype not in (pl.Binary, pl.Object)
-
-
-def is_text(series: pl.Series) -> bool:
-    return series.dtype in (pl.String, pl.Categorical, pl.Enum)
-
-
-def parse_distinct(series: pl.Series, parse: Callable[[Any], float], known: Floats | None = None) -> Floats:
-    """Fills in the cells that `known` has as NaN, with one call of `parse` for each distinct value."""
-    series = series.fill_nan(None) if series.dtype.is_float() else series
-    cells = np.full(len(series), np.nan) if known is None else known
-    open_rows = np.isnan(cells)
-    if np.count_nonzero(open_rows) == series.null_count():
-        return cells
-    rows = np.flatnonzero(open_rows & series.is_not_null().to_numpy())
-    values = series.gather(rows)
-    firsts = values.arg_unique()
-    distinct, parsed = values.gather(firsts), []
-    for first, value in zip(firsts, distinct.to_list(), strict=True):
-        try:
-            parsed.append(parse(value))
-        except InputError as error:
-            raise InputError(error.msg, ("records", int(rows[first]), series.name), error.type) from None
-    cells = np.array(cells)
-    cells[rows] = values.replace_strict(distinct, pl.Series(parsed, dtype=pl.Float64)).to_numpy()
-    return cells
 
 
 def within(spans: Spans, cells: Floats) -> NDArray[np.bool_]:

@@ -3,25 +3,28 @@
 import math
 import re
 from datetime import UTC, date, datetime, time
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.schemas.layout import NULL, Floats
-from densor.tables.columns.base import Column, Spans, is_text, parse_distinct, polars_dtype
-from densor.tables.columns.number import parse_number, parse_numbers
-from densor.tables.text import dates
-from densor.tables.text.spelling import is_missing, read_number, shown, without_missing
+from densor.tables.columns import zones
+from densor.tables.columns.base import Column, Spans, ends, polars_dtype
+from densor.tables.text.dates import DAY, DateSpelling, Pieces
+from densor.tables.text.numbers import PLAIN
+from densor.tables.text.series import is_text, parse_distinct
+from densor.tables.text.spelling import is_missing, shown
 
-FIRST, LAST = -62_135_596_800.0, 253_402_300_799.9999
-"""The years 1 to 9999."""
+FIRST, LAST, END = -62_135_596_800.0, 253_402_300_799.9999, 253_402_300_800.0
+"""The years 1 to 9999. As a float, their last microsecond rounds to `END`."""
 
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?")
 
 
 class Clock(Column):
+    kind: Literal["date", "time", "timestamp"]
     step: float = 1.0
     """In seconds."""
     zone: str | None = None
@@ -30,22 +33,33 @@ class Clock(Column):
     """Whether a time without a zone is taken to be in `zone`."""
     epoch: int = 0
     """For times written as a number, its units in a second."""
-    day_first: bool | None = None
+    spelling: DateSpelling = DateSpelling()
+
+    @property
+    def takes(self) -> set[str]:
+        if self.kind == "time":
+            return {"times of day"}
+        forms = {
+            "dates and times with a zone": self.zone or self.kind == "date",
+            "dates and times without a zone": not self.zone or self.assumes_zone,
+            f"epoch numbers with {self.epoch} to a second": self.epoch,
+            "dates with the day first": self.spelling.order == "dmy",
+            "dates with the month first": self.spelling.order == "mdy",
+        }
+        return {form for form, is_taken in forms.items() if is_taken}
 
     def parse(self, value: Any) -> float:
-        if value is None or (isinstance(value, str) and is_missing(value)):
+        if value is None:
             return NULL
         if (cell := self._parse_iso(value)) is not None:
             return cell
         if self.epoch and not isinstance(value, date | time) and not _is_words(value):
-            cell = parse_number(value, ",") / self.epoch
+            cell = PLAIN.parse(value) / self.epoch
         else:
-            is_compact_date = type(value) is int and self.kind == "date" and 0 < value < 10**8
-            pieces = dates.split_value(str(value) if is_compact_date else value, self.day_first)
-            cell = float(self._join(dates.Pieces(*np.array(pieces)[:, None]), None)[0])
-        if not FIRST <= cell <= LAST:
+            cell = float(self._join(Pieces(*np.array(self.spelling.split(value))[:, None]), None)[0])
+        if cell < FIRST or cell > END:
             raise InputError(f"expected a time in the years 1 to 9999, got {shown(value)}")
-        return cell
+        return min(cell, LAST)
 
     def _parse_iso(self, value: Any) -> float | None:
         """A short cut for the usual form, where it needs no zone's rules."""
@@ -60,24 +74,18 @@ class Clock(Column):
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
     def parse_series(self, series: pl.Series) -> Floats:
-        if self.epoch and (series.dtype.is_numeric() or not _is_words(without_missing(series).max())):
-            cells = parse_numbers(series, ",") / self.epoch
-        elif is_text(series) or series.dtype in (pl.Datetime, pl.Date, pl.Time):
-            cells = self._join(dates.split_series(series, self._order_of(series)), series.name)
+        if self.epoch and series.dtype.is_numeric():
+            cells = PLAIN.parse_series(series) / self.epoch
+        elif self.epoch and is_text(series):
+            cells = parse_distinct(series, self.parse, PLAIN.plain_numbers(series) / self.epoch)
+        elif is_text(series) or series.dtype.is_numeric() or series.dtype in (pl.Datetime, pl.Date, pl.Time):
+            cells = self._join(self.spelling.split_series(series), series.name)
         else:
             return parse_distinct(series, self.parse)
-        for row in np.flatnonzero((cells < FIRST) | (cells > LAST))[:1].tolist():
-            raise InputError("expected a time in the years 1 to 9999", ("records", row, series.name))
-        return cells
+        _refuse((cells < FIRST) | (cells > END), "expected a time in the years 1 to 9999", series.name)
+        return np.minimum(cells, LAST)
 
-    def _order_of(self, series: pl.Series) -> bool | None:
-        """Where training gave no order for day and month, the file's own dates may."""
-        if self.day_first is not None or not is_text(series):
-            return self.day_first
-        orders = dates.day_order(series)
-        return orders.pop() if len(orders) == 1 else None
-
-    def _join(self, pieces: dates.Pieces, name: str | None) -> Floats:
+    def _join(self, pieces: Pieces, name: str | None) -> Floats:
         has_date, has_clock, has_zone = (piece == piece for piece in pieces)
         if self.kind == "time":
             _refuse(has_date, "expected a time of day, without a date", name)
@@ -94,21 +102,25 @@ class Clock(Column):
             )
         written = pieces.date + np.where(has_clock, pieces.clock, 0)
         if self.assumes_zone and (has_date & ~has_zone).any():
-            return np.where(has_zone, written - pieces.offset, dates.to_instant(written, self.zone))
+            return np.where(has_zone, written - pieces.offset, zones.to_instant(written, self.zone))
         return np.asarray(written - pieces.offset if self.zone else written)
 
     def to_series(self, cells: Floats) -> pl.Series:
         dtype = polars_dtype(self.dtype)
         if self.epoch:
-            micros = dates.as_datetimes(cells).cast(pl.Int64)
+            micros = zones.as_datetimes(cells).cast(pl.Int64)
             whole = micros * (self.epoch // 10**6) if self.epoch >= 10**6 else micros // (10**6 // self.epoch)
             numbers = whole if dtype.is_integer() else micros / (10**6 / self.epoch)
             return numbers.cast(dtype, strict=False).alias(self.name)
         if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-            stamps = dates.as_datetimes(cells).dt.convert_time_zone(dtype.time_zone)
+            stamps = zones.as_datetimes(cells).dt.convert_time_zone(dtype.time_zone)
         else:
-            stamps = dates.as_datetimes(dates.to_wall_clock(cells, self.zone))
-        return (stamps.dt.to_string("%Y%m%d") if dtype.is_integer() else stamps).cast(dtype).alias(self.name)
+            stamps = zones.as_datetimes(zones.to_wall_clock(cells, self.zone))
+        return (
+            (stamps.dt.to_string(self.spelling.digits or "%Y%m%d") if dtype.is_numeric() else stamps)
+            .cast(dtype)
+            .alias(self.name)
+        )
 
     def as_feature(self, cells: Floats) -> pl.Series:
         return self.to_series(cells)
@@ -122,14 +134,29 @@ class Clock(Column):
         format = {"date": "%Y-%m-%d", "time": clock}.get(self.kind, f"%Y-%m-%dT{clock}{zone}")
         return series.dt.to_string(format).to_list()
 
+    def to_mean(self, cell: float) -> Any:
+        return self.to_values(np.array([cell]))[0]
+
+    @property
+    def scale(self) -> str:
+        return "time of day" if self.kind == "time" else "date"
+
+    def between(self, low: Any, high: Any) -> Spans:
+        first, last = ends(self, low, high)
+        is_day = self.kind == "timestamp" and isinstance(high, str) and ":" not in high and _is_words(high)
+        if is_day:  # "At most" a day includes that day.
+            following = zones.to_instant(zones.to_wall_clock(np.array([last]), self.zone) + DAY, self.zone)
+            last = float(following[0]) - 1e-6
+        return self.span(first, last)
+
     def span(self, low: float, high: float) -> Spans:
-        first, last = (0.0, math.nextafter(dates.DAY, 0)) if self.kind == "time" else (FIRST, LAST)
+        first, last = (0.0, math.nextafter(DAY, 0)) if self.kind == "time" else (FIRST, LAST)
         low, high = max(low, first), min(high, last)
         return np.array([[low, high]]) if low <= high else np.empty((0, 2))
 
 
 def _is_words(value: object) -> bool:
-    return isinstance(value, str) and read_number(value) is None
+    return isinstance(value, str) and PLAIN.read(value) is None and not is_missing(value)
 
 
 def _refuse(wrong: Any, message: str, name: str | None) -> None:

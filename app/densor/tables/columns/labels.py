@@ -15,40 +15,44 @@ from densor.schemas.errors import InputError
 from densor.schemas.layout import ABSENT, NULL, Floats, Limit
 from densor.tables.columns.base import (
     LOG_UNSEEN,
-    Column,
+    Noise,
+    PlainColumn,
     Spans,
-    is_text,
-    parse_distinct,
     polars_dtype,
     within,
 )
-from densor.tables.text.spelling import TRUTH, folded, is_missing, read_number, shown
+from densor.tables.text.numbers import PLAIN
+from densor.tables.text.series import is_text, parse_distinct
+from densor.tables.text.spelling import TRUTH, folded, is_missing, shown
 
 Label = bool | int | float | str
 
 POOL = "<other>"
-OWN_CLASSES = 222
-GROUPS = 32
+MOST_CLASSES = 254
 
 
 class Classes:
     """The class of each cell, and the cell's share of that class. The pool comes last in both."""
 
-    def __init__(self, labels: int, tail_counts: tuple[int, ...], pooled: int) -> None:
-        own, tail = labels - len(tail_counts), np.array(tail_counts, dtype=np.float64)
-        groups = np.unique((tail.cumsum() - tail) * GROUPS // max(tail.sum(), 1), return_inverse=True)[1]
-        self.count = own + len(set(groups)) + bool(pooled)
-        self.of_cell = np.r_[np.arange(own), own + groups, self.count - 1 if pooled else ABSENT]
-        self.share = np.r_[np.ones(own), tail / np.bincount(groups, tail)[groups], bool(pooled)]
+    def __init__(self, labels: int, groups: tuple[tuple[int, ...], ...], pooled: int) -> None:
+        sizes = [len(group) for group in groups]
+        own = labels - sum(sizes)
+        self.count = own + len(groups) + bool(pooled)
+        grouped = np.repeat(np.arange(len(groups)), sizes)
+        rows = np.array([count for group in groups for count in group], np.float64)
+        self.of_cell = np.r_[np.arange(own), own + grouped, self.count - 1 if pooled else ABSENT]
+        self.share = np.r_[np.ones(own), rows / np.bincount(grouped, rows)[grouped], bool(pooled)]
 
 
-class Labels(Column):
+class Labels(PlainColumn):
     """A choice among the labels that training showed often enough."""
 
-    sort: Literal["labels"] = "labels"
+    kind: Literal["category", "boolean"] = "category"
+    spelling: None = None
     labels: tuple[Label, ...]
-    tail_counts: tuple[int, ...] = ()
-    """The rows of each of the last labels, which share classes so that a huge vocabulary stays cheap."""
+    groups: tuple[tuple[int, ...], ...] = ()
+    """The last labels share classes, so that a huge vocabulary stays cheap. These are their rows, by
+    class."""
     pooled: int = 0
     """The number of distinct values too rare to keep."""
     pool_share: float = 0.0
@@ -65,19 +69,22 @@ class Labels(Column):
 
     @cached_property
     def grouping(self) -> Classes:
-        return Classes(len(self.labels), self.tail_counts, self.pooled)
+        return Classes(len(self.labels), self.groups, self.pooled)
 
     @property
     def classes(self) -> int:
         return self.grouping.count + self.nullable
 
     @property
-    def null_class(self) -> int | None:
-        return self.grouping.count if self.nullable else None
-
-    @property
     def holds_text(self) -> bool:
         return self.dtype[0] in ("String", "Categorical")
+
+    @property
+    def takes(self) -> set[str] | None:
+        return {"numbers", "true or false"} if self.kind == "boolean" and not self.holds_text else None
+
+    def as_written(self, cell: float, sent: Any) -> Any:
+        return sent if cell == len(self.labels) else super().as_written(cell, sent)
 
     @cached_property
     def _cells(self) -> dict[Any, float]:
@@ -165,9 +172,9 @@ class Labels(Column):
         unseen = np.r_[np.zeros(len(self.labels), bool), True, False, not self.nullable]
         return states.astype(np.int32), offsets, unseen
 
-    def decode(self, state: NDArray[np.int32], rng: np.random.Generator, spans: Spans | None) -> Floats:
+    def decode(self, state: NDArray[np.int32], centre: Floats, spans: Spans | None, noise: Noise) -> Floats:
         grouping = self.grouping
-        if not self.tail_counts:
+        if not self.groups:
             cells = np.r_[np.arange(grouping.count), NULL]
             return np.asarray(cells[np.minimum(state, grouping.count)])
         running = np.r_[0, self._shares(spans).cumsum()]
@@ -177,7 +184,7 @@ class Labels(Column):
             )
         ]
         chosen = state.clip(0, grouping.count - 1)
-        points = edges[chosen] + rng.uniform(1e-9, 1 - 1e-9, len(state)) * np.diff(edges)[chosen]
+        points = edges[chosen] + noise().clip(1e-9, 1 - 1e-9) * np.diff(edges)[chosen]
         return np.where(state == chosen, running.searchsorted(points) - 1.0, NULL)
 
     def _shares(self, spans: Spans | None) -> Floats:
@@ -187,10 +194,42 @@ class Labels(Column):
     def span(self, low: float, high: float) -> Spans:
         return np.array([[low, high]])
 
-    def limit(self, spans: Spans, null: bool) -> Limit:
+    def between(self, low: Any, high: Any) -> Spans:
+        if self.holds_text or isinstance(low, str) or isinstance(high, str):
+            raise InputError('a range needs numbers or times; for labels use {"in": [...]}')
+        numbers = np.array(self.labels, np.float64)
+        is_inside = (numbers >= (-np.inf if low is None else low)) & (
+            numbers <= (np.inf if high is None else high)
+        )
+        return np.flatnonzero(is_inside).repeat(2).reshape(-1, 2).astype(np.float64)
+
+    def exactly(self, value: Any) -> float:
+        # The pool is no stand-in for a rare label: a record that shows it would not comply.
+        if (cell := self.parse(value)) == len(self.labels) and not (self.pooled and value == POOL):
+            raise InputError(f"{shown(value)} is not among the labels that the model kept", type="impossible")
+        return cell
+
+    @property
+    def trained(self) -> Spans | None:
+        return (
+            self.span(0, len(self.labels) - 1)
+            if self.pooled and self.labels and not self.holds_text
+            else None
+        )
+
+    def ordinary(self, cells: Floats) -> Floats:
+        return np.asarray(self._numbers[self._places(cells)])
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        return np.array(
+            [*([np.nan] * len(self.labels) if self.holds_text else self.labels), np.nan, np.nan], np.float64
+        )
+
+    def limits(self, spans: Spans, null: bool) -> list[Limit]:
         grouping = self.grouping
         shares = np.bincount(grouping.of_cell + 1, self._shares(spans), grouping.count + 1)[1:]
-        return Limit(np.r_[shares.round(12), [float(null)] * self.nullable])
+        return [Limit(np.r_[shares.round(12), [float(null)] * self.nullable])]
 
     def label_probabilities(
         self, class_probs: NDArray[Any]
@@ -203,7 +242,7 @@ class Labels(Column):
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {
-            "labels": list(self.labels[: OWN_CLASSES + GROUPS]),
+            "labels": list(self.labels[:MOST_CLASSES]),
             "label_count": len(self.labels),
             "pooled": self.pooled,
             "pool_share": self.pool_share,
@@ -213,5 +252,5 @@ class Labels(Column):
 def _meaning(text: str, truth: bool) -> bool | int | float | None:
     if truth and text.lower() in TRUTH:
         return TRUTH[text.lower()]
-    number = read_number(text)
-    return int(text) if number is not None and text.lstrip("+-").isdigit() else number
+    number = PLAIN.read(text)
+    return int(text) if number is not None and text.lstrip("+-").isdecimal() and len(text) < 400 else number

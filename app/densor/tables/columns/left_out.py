@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from densor.tables.columns.base import DType, Frozen, polars_dtype
+from densor.schemas.frozen import Frozen
+from densor.tables.columns.base import DType, polars_dtype
 
 
 class LeftOut(Frozen):
@@ -17,6 +18,10 @@ class LeftOut(Frozen):
     first_id: int = 1
     """For integer IDs, a round number past those of training."""
     is_uuid: bool = False
+
+    @property
+    def takes(self) -> None:
+        return None
 
     def fresh_ids(self, rows: int, first_row: int, rng: np.random.Generator) -> pl.Series:
         if self.is_uuid:

@@ -1,7 +1,6 @@
 """Numbers, on a step or real, with point masses. A cell is the number itself."""
 
 import math
-from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
@@ -12,9 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from densor.schemas.errors import InputError
 from densor.schemas.layout import NULL, Axis, Floats, Limit
-from densor.tables.columns.base import Column, Spans, is_text, parse_distinct, polars_dtype, within
-from densor.tables.columns.warp import LARGEST, Warp
-from densor.tables.text.spelling import TWO_READINGS, is_missing, read_number, shown
+from densor.tables.columns.base import Noise, PlainColumn, Spans, ends, polars_dtype, within
+from densor.tables.columns.warp import Warp
+from densor.tables.text.numbers import LARGEST, PLAIN, NumberSpelling
+from densor.tables.text.spelling import shown
 
 FLOAT_NOISE = 1.2e-7
 """The relative error of a value that has been through float32."""
@@ -23,24 +23,19 @@ EXACT_INTEGERS = 2.0**53
 _TICKS = {"ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-class Number(Column):
+class Number(PlainColumn):
     """Class 0 is the continuous part, the next classes are the point masses, and the last may be "empty"."""
 
-    sort: Literal["number"] = "number"
+    kind: Literal["integer", "decimal", "real"]
     low: float
     high: float
     atoms: tuple[float, ...] = ()
     warp: Warp
-    thousands: str = ","
-    """The marks that set off thousands in text such as 1,234 or 1.234."""
+    spelling: NumberSpelling = PLAIN
 
     @property
     def classes(self) -> int:
         return 1 + len(self.atoms) + self.nullable
-
-    @property
-    def null_class(self) -> int | None:
-        return 1 + len(self.atoms) if self.nullable else None
 
     @property
     def trained_range(self) -> tuple[float, float, float] | None:
@@ -96,10 +91,21 @@ class Number(Column):
     def parse(self, value: Any) -> float:
         if (type(value) is float or type(value) is int) and -LARGEST <= value <= LARGEST:
             return float(value)
-        return parse_number(value, self.thousands)
+        return self.spelling.parse(value)
 
     def parse_series(self, series: pl.Series) -> Floats:
-        return parse_numbers(series, self.thousands)
+        return self.spelling.parse_series(series)
+
+    def suits(self, cell: float) -> bool:
+        is_on_step = math.isclose(self.snap(np.array([cell]))[0], cell, rel_tol=FLOAT_NOISE)
+        return is_on_step and self.low <= cell <= self.high
+
+    def as_written(self, cell: float, sent: Any) -> Any:
+        return super().as_written(cell, sent) if not cell % 1 or cell != cell else cell
+
+    @property
+    def takes(self) -> set[str]:
+        return {"numbers"}
 
     def to_series(self, cells: Floats) -> pl.Series:
         dtype = polars_dtype(self.dtype)
@@ -117,7 +123,7 @@ class Number(Column):
             return [None if value != value else round(value) for value in values]
         return [None if value != value else value for value in values]
 
-    def decode(self, state: NDArray[np.int32], centre: NDArray[Any], spans: Spans | None) -> Floats:
+    def decode(self, state: NDArray[np.int32], centre: Floats, spans: Spans | None, noise: Noise) -> Floats:
         values = self.from_z(centre)
         # Drawn in float32, a value can fall a hair outside the stretch that it was drawn from.
         spans = self.everything if spans is None or not len(spans) else spans
@@ -132,14 +138,40 @@ class Number(Column):
         return self.span(-math.inf, math.inf)
 
     def span(self, low: float, high: float) -> Spans:
-        ends = np.array([max(low, self.bounds[0]), min(high, self.bounds[1])])
-        if self.step and ends[0] <= ends[1]:
-            inward, nearest = np.array([self.step, -self.step]), self.snap(ends)
-            noise = np.minimum(abs(ends) * FLOAT_NOISE, self.step / 100)
-            ends = self.snap(nearest + inward * ((ends - nearest) * np.sign(inward) > noise))
-        return ends[None] if ends[0] <= ends[1] else np.empty((0, 2))
+        edges = np.array([max(low, self.bounds[0]), min(high, self.bounds[1])])
+        if self.step and edges[0] <= edges[1]:
+            inward, nearest = np.array([self.step, -self.step]), self.snap(edges)
+            noise = np.minimum(abs(edges) * FLOAT_NOISE, self.step / 100)
+            edges = self.snap(nearest + inward * ((edges - nearest) * np.sign(inward) > noise))
+        return edges[None] if edges[0] <= edges[1] else np.empty((0, 2))
 
-    def limit(self, spans: Spans, null: bool) -> Limit:
+    def between(self, low: Any, high: Any) -> Spans:
+        return self.span(*ends(self, low, high))
+
+    def exactly(self, value: Any) -> float:
+        cell = np.array([self.parse(value)])
+        nearest = self.snap(cell)
+        is_possible = np.isclose(nearest, cell, FLOAT_NOISE, self.step * 1e-6) & within(
+            self.everything, nearest
+        )
+        if not is_possible[0] and not np.isnan(cell[0]):
+            rule = (
+                f"multiples of {self.step:g}"
+                if within(self.everything, nearest)[0]
+                else "what its type can hold"
+            )
+            raise InputError(f"the column has only {rule}, unlike {shown(value)}", type="impossible")
+        return float(nearest[0])
+
+    @property
+    def trained(self) -> Spans:
+        return self.span(self.low, self.high)
+
+    @property
+    def scale(self) -> str:
+        return "number"
+
+    def limits(self, spans: Spans, null: bool) -> list[Limit]:
         edges = spans + np.array([-self.step, self.step]) / 2
         edges = edges[edges[:, 0] < edges[:, 1]]
         if len(edges) > 1:
@@ -147,49 +179,8 @@ class Number(Column):
             edges = np.c_[edges[np.r_[True, apart], 0], edges[np.r_[apart, True], 1]]
         classes = np.r_[len(edges) > 0, within(spans, self.atom_values), [null] * self.nullable]
         intervals = tuple((low, high) for low, high in self.to_z(edges).tolist())
-        return Limit(classes.astype(np.float64), intervals or ((-math.inf, math.inf),))
+        return [Limit(classes.astype(np.float64), intervals or ((-math.inf, math.inf),))]
 
     def describe(self) -> dict[str, Any]:
         low, high, *atoms = self.to_values(np.array([self.low, self.high, *self.atoms]))
         return super().describe() | {"min": low, "max": high, "step": self.step, "point_masses": atoms}
-
-
-def parse_number(value: Any, thousands: str) -> float:
-    if value is None or (isinstance(value, str) and is_missing(value)):
-        return NULL
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    number = read_number(value, thousands) if isinstance(value, str) else value
-    if isinstance(number, bool) or not isinstance(number, int | float | Decimal | np.integer | np.floating):
-        raise InputError(f"expected a number, got {shown(value)}")
-    number = number if isinstance(number, int) else float(number)
-    if not -LARGEST <= number <= LARGEST:
-        raise InputError(f"expected a finite number, got {shown(value)}")
-    return float(number)
-
-
-def parse_numbers(series: pl.Series, thousands: str) -> Floats:
-    def parse(value: Any) -> float:
-        return parse_number(value, thousands)
-
-    if series.dtype == pl.Duration:
-        return np.asarray(series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
-    if series.dtype.is_numeric():
-        values = series.cast(pl.Float64).to_numpy()
-        if series.dtype.is_float() and np.isinf(values).any():
-            parse_distinct(series, parse, np.where(np.isinf(values), np.nan, values))
-        return values
-    return parse_distinct(series, parse, plain_numbers(series, thousands) if is_text(series) else None)
-
-
-def plain_numbers(text: pl.Series, thousands: str) -> Floats:
-    """The cells that polars can read unaided, and NaN for the others."""
-    text = text.cast(pl.String)
-    numbers = text.cast(pl.Float64, strict=False)
-    if "." in thousands or numbers.null_count() > text.null_count():
-        text = text.str.strip_chars()
-        numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        for mark in thousands:
-            numbers = numbers.set(text.str.contains(TWO_READINGS.replace("[.,][", f"[{mark}][")), None)
-    values = numbers.to_numpy()
-    return np.where(np.isinf(values), np.nan, values)

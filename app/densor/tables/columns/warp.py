@@ -5,13 +5,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from densor.schemas.frozen import Frozen
 from densor.schemas.layout import Floats
-from densor.tables.columns.base import Frozen
+from densor.tables.text.numbers import LARGEST
 
 NEAR = 1e100
 """Past this many scales, asinh(u) is log(2u), which does not overflow."""
-
-LARGEST = float(np.finfo(np.float64).max)
 
 _POINTS = 400
 _NARROWEST_SPREAD = 0.15

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from densor.schemas.conditions import Rule, Side
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells, Floats
+from densor.tables.columns.base import Column
 from densor.tables.columns.labels import Labels
-from densor.tables.conditions.regions import AnyColumn
 
 Holds = Callable[[Cells], NDArray[np.bool_]]
 
@@ -23,7 +23,7 @@ def weights_of(side: Side) -> Mapping[str, float]:
     return {side: 1.0} if isinstance(side, str) else side if isinstance(side, dict) else {}
 
 
-def compile_rule(rule: Rule, columns: Sequence[AnyColumn], places: Mapping[str, int]) -> Holds:
+def compile_rule(rule: Rule, columns: Sequence[Column], places: Mapping[str, int]) -> Holds:
     sides = (rule.left, 1.0), (rule.right, -1.0)
     terms = [(places[name], sign * w) for side, sign in sides for name, w in weights_of(side).items()]
     constant = sum(sign * side for side, sign in sides if isinstance(side, int | float))
@@ -44,7 +44,7 @@ def compile_rule(rule: Rule, columns: Sequence[AnyColumn], places: Mapping[str, 
     return holds
 
 
-def _label_values(rule: Rule, columns: Mapping[int, AnyColumn]) -> dict[int, Floats]:
+def _label_values(rule: Rule, columns: Mapping[int, Column]) -> dict[int, Floats]:
     """The number that each label stands for. The last entry, NaN, serves the pool and empty cells."""
     labels = {place: column for place, column in columns.items() if isinstance(column, Labels)}
     text = [column for column in labels.values() if column.holds_text]

@@ -1,71 +1,75 @@
 """Decides what kind of column a series is."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables.columns.base import is_flat, is_text, stored_dtype
+from densor.tables.columns.base import PRIVACY_FLOOR, Column, stored_dtype
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.left_out import LeftOut
-from densor.tables.columns.number import Number, parse_numbers
+from densor.tables.columns.number import EXACT_INTEGERS, Number
 from densor.tables.columns.time import Time
-from densor.tables.conditions.regions import AnyColumn
-from densor.tables.inference import labels, times, written
+from densor.tables.inference import keys, labels, spellings, times
+from densor.tables.inference.calendar import are_periods
 from densor.tables.inference.labels import LabelCounts
 from densor.tables.inference.numbers import fit_number
-from densor.tables.text.spelling import are_codes
+from densor.tables.inference.spellings import Reading
+from densor.tables.text.dates import DateSpelling
+from densor.tables.text.numbers import PLAIN, NumberSpelling
+from densor.tables.text.series import is_flat, is_text, parse_distinct
+from densor.tables.text.spelling import are_codes, is_missing, without_missing
 
 NUMBER_KINDS = ("number", "integer", "decimal", "real")
-MOMENT_KINDS = ("date", "time", "timestamp", "dmy", "mdy")
-KINDS = ("category", "boolean", *NUMBER_KINDS, *MOMENT_KINDS, "id", "text")
+TIME_KINDS = ("date", "time", "timestamp", "dmy", "mdy", "past", "future")
+KINDS = ("category", "boolean", *NUMBER_KINDS, *TIME_KINDS, "calendar", "id", "text")
 
-LONG_INTEGER = 10**14
-_ENOUGH_FOR_A_COUNTER = 20
+_MANY_VALUES = 30
+"""A column of numbers or dates with more distinct ones than this makes no sense as labels."""
 
 
 @dataclass
-class Reader:
+class ColumnInference:
     """`asked` is the kind that `--type` gives the column, and `old` the column that it succeeds."""
 
     series: pl.Series
-    conventions: written.Conventions
+    reading: Reading | None
     asked: str | None = None
-    old: AnyColumn | LeftOut | None = None
+    old: Column | LeftOut | None = None
     zone: str | None = None
 
-    def column(self) -> AnyColumn | LeftOut:
+    def column(self) -> Column | LeftOut:
         series = self.series
         if not is_flat(series):
-            reason = f"values of type {series.dtype.base_type()}"
-            return LeftOut(name=series.name, kind="ignored", reason=reason)
+            return LeftOut(
+                name=series.name, kind="ignored", reason=f"values of type {series.dtype.base_type()}"
+            )
         if series.dtype == pl.Null:
             self.series = series.cast(pl.String)
-        if self.asked:
+        if self.asked and self.asked != "calendar":
             return self._as(self.asked, "set by --type")
         if self.old and _has_a_kind(self.old):
             return self._inherited(self.old.kind)
         return self._inferred()
 
-    def _as(self, kind: str, reason: str) -> AnyColumn | LeftOut:
+    def _as(self, kind: str, reason: str) -> Column | LeftOut:
         if kind == "text":
-            return LeftOut(name=self.series.name, kind="text", reason=f"free text: {reason}")
+            return keys.free_text(self.series, f"free text: {reason}")
         if kind in NUMBER_KINDS:
             return self._number(self._numbers(), reason)
-        if kind in MOMENT_KINDS:
-            return self._moment(self._typed(), kind, reason)
+        if kind in TIME_KINDS:
+            return self._time(self._typed(), kind if kind in TIME_KINDS[:3] else None, reason)
         if kind == "id":
-            return labels.identifier(self._typed(), f"an ID: {reason}")
+            return keys.identifier(self._typed(), f"an ID: {reason}")
         counted = LabelCounts(self._typed())
         if kind == "category":
-            return labels.category(counted, reason, are_codes=_are_numeric_codes(counted.series))
+            return labels.category(counted, reason, are_codes=keys.are_numeric_codes(counted.series))
         if column := labels.boolean(counted, lenient=True):
             return column
         raise InputError(f"column {self.series.name!r} holds more than true and false; make it a category")
 
-    def _inherited(self, kind: str) -> AnyColumn | LeftOut:
+    def _inherited(self, kind: str) -> Column | LeftOut:
         if kind == "boolean":
             return labels.boolean(LabelCounts(self._typed()), lenient=True) or self._inferred()
         try:
@@ -74,10 +78,12 @@ class Reader:
             advice = f"; the live version's kind is {kind}, which --type changes"
             raise InputError(error.msg + advice, error.loc) from None
 
-    def _inferred(self) -> AnyColumn | LeftOut:
+    def _inferred(self) -> Column | LeftOut:
         series = self._typed(strict=True)
         if series.dtype in (pl.Date, pl.Time, pl.Datetime):
-            return self._moment(series, None)
+            return self._time(series, None)
+        if times.digit_format(series):
+            return self._time(series, None, "dates written as digits")
         if is_text(series):
             return self._from_text(series)
         if series.dtype == pl.Duration:
@@ -88,109 +94,163 @@ class Reader:
                 return labels.category(counted, "always empty")
             if column := labels.boolean(counted):
                 return column
-        if times.is_time_number(series):
-            return self._moment(series, None, "numbers that read as times")
-        if _are_numeric_codes(series):
+        if times.is_epoch(series):
+            return self._time(series, None, "numbers that read as times")
+        if series.dtype.is_integer() and are_periods(series.drop_nulls().unique().head(1000).to_list()):
+            return labels.category(LabelCounts(series), "years and months")
+        if keys.are_numeric_codes(series):
             counted = LabelCounts(series)
-            return labels.identifier_or_text(counted) or labels.category(
+            return keys.identifier_or_text(counted) or labels.category(
                 counted, "numeric codes", are_codes=True
             )
-        if _counts_rows(series):
-            return labels.identifier(series, "an ID: it numbers the rows")
+        if keys.is_key(series):
+            return keys.identifier(series, "an ID: whole numbers that never repeat")
         return self._number(series, "")
 
-    def _from_text(self, series: pl.Series) -> AnyColumn | LeftOut:
-        if written.are_moments(written.probe(series)):
+    def _from_text(self, series: pl.Series) -> Column | LeftOut:
+        reading = self.reading
+        if reading and isinstance(reading.spelling, DateSpelling):
             try:
-                return self._moment(series, None)
+                return self._time(series, None)
             except InputError as error:
-                raise _with_advice(error, series.name) from None
+                if not error.loc or reading.share >= 0.9 or series.n_unique() > _MANY_VALUES:
+                    raise _with_advice(error, series.name) from None
         counted = LabelCounts(series)
         reason = "always empty" if not counted.present else f"{len(counted.labels):,} distinct labels"
-        return (
-            labels.boolean(counted) or labels.identifier_or_text(counted) or labels.category(counted, reason)
+        column = (
+            labels.boolean(counted) or keys.identifier_or_text(counted) or labels.category(counted, reason)
         )
+        if reading is None:
+            return column
+        what = "dates" if isinstance(reading.spelling, DateSpelling) else "numbers"
+        why = (
+            f"{reading.share:.0%} read as {what}, but not all"
+            if reading.share < 1
+            else "digits taken as codes"
+        )
+        return column.changed(reason=f"{column.reason}; {why}")
 
     def _typed(self, strict: bool = False) -> pl.Series:
         """The series as numbers, if it is text that holds nothing else. `strict` makes a slip an error."""
         series, was_text = self.series, isinstance(self.old, Labels) and self.old.holds_text
-        if series.dtype != pl.String or was_text:
-            return series
-        if not written.are_numbers(written.probe(series)) or are_codes(series):
+        is_numbers = self.reading is not None and isinstance(self.reading.spelling, NumberSpelling)
+        if series.dtype != pl.String or was_text or not is_numbers or are_codes(series):
             return series
         try:
             return self._numbers()
         except InputError as error:
-            if strict and (not error.loc or written.has_only_slips(series)):
+            if strict and (not error.loc or self._are_amounts_with_slips()):
                 raise _with_advice(error, series.name) from None
             return series
 
-    @cached_property
-    def _thousands(self) -> str:
-        inherited = self.old.thousands if isinstance(self.old, Number) else None
-        return self.conventions.thousands(self.series, self.asked, inherited) if is_text(self.series) else ","
+    def _are_amounts_with_slips(self) -> bool:
+        """As against labels or codes of which many happen to be digits."""
+        spelling, series = self._number_spelling, self.series
+        is_slip = parse_distinct(
+            series,
+            lambda text: float(not is_missing(text) and spelling.read(text) is None),
+            spelling.plain_numbers(series) * 0,
+        )
+        slips, numbers = series.filter(is_slip == 1), series.filter(is_slip == 0)
+        if numbers.n_unique() <= (8 if len(slips) < PRIVACY_FLOOR else _MANY_VALUES):
+            return False
+        return slips.n_unique() <= 10 or 2 * numbers.str.contains("[0-9][.,][0-9]").sum() > len(numbers)
+
+    @property
+    def _number_spelling(self) -> NumberSpelling:
+        spelling = (
+            self.reading.spelling
+            if self.reading
+            else self.old.spelling
+            if isinstance(self.old, Number)
+            else PLAIN
+        )
+        return (
+            spellings.number_spelling(self.series, spelling)
+            if isinstance(spelling, NumberSpelling)
+            else PLAIN
+        )
 
     def _numbers(self) -> pl.Series:
-        return written.as_numbers(self.series, self._thousands) if is_text(self.series) else self.series
+        """Integers where the text has no decimals. Those too long for a float keep every digit."""
+        if not is_text(self.series):
+            return self.series
+        text = self.series.cast(pl.String)
+        if (integers := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
+            return integers
+        spelling = self._number_spelling
+        values = spelling.parse_series(text)
+        numbers = pl.Series(text.name, values, nan_to_null=True)
+        has_decimals = (
+            spelling.thousands != ".," and text.str.contains(f"[{spelling.decimal}][0-9]|[0-9][eE]").any()
+        )
+        if np.nansum(values % 1) or has_decimals:
+            return numbers
+        if not (abs(values) >= EXACT_INTEGERS).any():
+            return numbers.cast(pl.Int64)
+        text = without_missing(text)
+        exact = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.UInt64))
+        return next((digits for digits in exact if digits.null_count() == text.null_count()), text)
 
     def _number(self, series: pl.Series, reason: str) -> Number:
         old = self.old if isinstance(self.old, Number) and not self.asked else None
         step = {"real": 0.0, "integer": 1.0}.get(self.asked or "", 0.0 if old and not old.step else None)
         needs_decimals = step == 0 or bool(old and old.step % 1)
         keeps_type = not is_text(series) and not (series.dtype.is_integer() and needs_decimals)
+        spelling = self._number_spelling
         number = fit_number(
-            parse_numbers(series, self._thousands),
+            spelling.parse_series(series),
             step=step,
             old_step=old.step if old else 0.0,
             masses=self.asked != "real",
             name=series.name,
             dtype=stored_dtype(series.dtype) if keeps_type else ("Float64",),
-            thousands=self._thousands,
         )
-        return number.changed(reason=reason or _why(number), thousands=_marks(number))
+        return number.changed(
+            reason=reason or _why(number, spelling), spelling=_for_scoring(spelling, number, self.series)
+        )
 
-    def _moment(self, series: pl.Series, kind: str | None, reason: str = "") -> Time:
-        if kind in ("dmy", "mdy"):
-            return times.fit_moment(series, None, self.zone, kind == "dmy", reason)
-        inherited = self.old.day_first if isinstance(self.old, Time) else None
-        day_first = self.conventions.day_first(series, inherited)
-        return times.fit_moment(series, kind, self.zone, day_first, reason)
+    def _time(self, series: pl.Series, kind: str | None, reason: str = "") -> Time:
+        found = (
+            self.reading.spelling
+            if self.reading
+            else self.old.spelling
+            if isinstance(self.old, Time)
+            else None
+        )
+        spelling = found if isinstance(found, DateSpelling) else DateSpelling()
+        century = self.asked if self.asked in ("past", "future") else None
+        if is_text(series):
+            spelling = spellings.date_spelling(series, spelling, century)
+        return times.fit_time(series, kind, self.zone, spelling, century, reason)
 
 
-def _has_a_kind(old: AnyColumn | LeftOut) -> bool:
+def _has_a_kind(old: Column | LeftOut) -> bool:
     """A column that was ignored, or always empty, has nothing to pass on."""
     return bool(old.labels or old.pooled) if isinstance(old, Labels) else old.kind != "ignored"
 
 
-def _are_numeric_codes(series: pl.Series) -> bool:
-    if not series.dtype.is_integer():
-        return False
-    return labels.is_named_as_code(series.name) or series.cast(pl.Float64).abs().ge(LONG_INTEGER).any()
-
-
-def _counts_rows(series: pl.Series) -> bool:
-    """Distinct integers that fill most of their range do not come about by measuring."""
-    if not series.dtype.is_integer() or series.null_count() or len(series) < _ENOUGH_FOR_A_COUNTER:
-        return False
-    values = series.cast(pl.Int64).to_numpy()
-    return bool(np.ptp(values) < 2 * len(values) and (np.diff(np.sort(values)) > 0).all())
-
-
-def _why(number: Number) -> str:
+def _why(number: Number, spelling: NumberSpelling) -> str:
     step = f"multiples of {number.step:g}" if number.step else "no common step"
     count = len(number.atoms)
-    return step + (f", {count} point mass{'es' * (count > 1)}" if count else "")
+    negative = [f", {word.upper()} as negative" for word, sign in spelling.words.items() if sign < 0]
+    return step + (f", {count} point mass{'es' * (count > 1)}" if count else "") + "".join(negative)
 
 
-def _marks(number: Number) -> str:
-    """In a column with three decimals, a mark before three digits is a decimal mark in any file."""
-    return "" if not number.step or round(number.step * 100, 9) % 1 else number.thousands
+def _for_scoring(spelling: NumberSpelling, number: Number, series: pl.Series) -> NumberSpelling:
+    """Among three decimals a mark before three digits is a decimal mark, unless training used it
+    otherwise."""
+    if spelling.stated or (number.step and not round(number.step * 100, 9) % 1):
+        return spelling
+    has_groups = (
+        is_text(series)
+        and series.cast(pl.String).str.contains(f"[0-9][{spelling.thousands or ','}][0-9]").any()
+    )
+    return spelling if has_groups else spelling.changed(thousands="")
 
 
 def _with_advice(error: InputError, name: str) -> InputError:
     """An error without a record is about the whole column, and brings its own advice."""
-    return (
-        InputError(f"{error.msg}; correct it, or pass --type {name}=category", error.loc)
-        if error.loc
-        else error
-    )
+    if not error.loc:
+        return error
+    return InputError(f"{error.msg}; correct it, or pass --type {name}=category", error.loc)

@@ -1,29 +1,16 @@
-"""Builds a vocabulary, or finds that a column has none worth keeping."""
-
-import re
+"""Builds the vocabulary of a category or a boolean."""
 
 import numpy as np
 import polars as pl
 
-from densor.tables.columns.base import PRIVACY_FLOOR, is_text, stored_dtype
-from densor.tables.columns.labels import GROUPS, OWN_CLASSES, POOL, Labels
-from densor.tables.columns.left_out import LeftOut
+from densor.tables.columns.base import PRIVACY_FLOOR, stored_dtype
+from densor.tables.columns.labels import MOST_CLASSES, POOL, Labels
+from densor.tables.text.series import is_text
 from densor.tables.text.spelling import DASHES, MISSING, TRUTH
 
 MAX_LABELS = 100_000
 
-_UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _WORDS = r"^[^0-9]*[\p{L}\p{M}]{3}[^0-9]*$"
-_ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|zip|zip ?code|post(al)? ?code|phone|ssn)$")
-_ENOUGH_FOR_AN_ID = 10
-
-
-def words_of(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
-
-
-def is_named_as_code(name: str) -> bool:
-    return bool(_ID_NAME.search(words_of(name)))
 
 
 class LabelCounts:
@@ -67,9 +54,11 @@ def category(counted: LabelCounts, reason: str, are_codes: bool = False) -> Labe
     counts, series = counted.counts, counted.series
     if is_text(series):
         counts = counts.filter(pl.col("label") != POOL)
-    if is_text(series) or are_codes or counts.height > OWN_CLASSES + GROUPS:
+    if is_text(series) or are_codes or counts.height > MOST_CLASSES:
         counts = counts.filter(pl.col("rows") >= PRIVACY_FLOOR).head(MAX_LABELS)
-    own = counts.height if counts.height <= OWN_CLASSES + GROUPS else OWN_CLASSES
+    own = counts.height if counts.height <= MOST_CLASSES else 222
+    tail = counts["rows"].slice(own).to_numpy().astype(int)
+    edges = np.flatnonzero(np.diff((tail.cumsum() - tail) * 32 // max(tail.sum(), 1))) + 1
     return Labels(
         name=series.name,
         kind="category",
@@ -77,7 +66,7 @@ def category(counted: LabelCounts, reason: str, are_codes: bool = False) -> Labe
         dtype=stored_dtype(series.dtype),
         nullable=counted.present < len(series),
         labels=(*counts["label"].head(own).sort().to_list(), *counts["label"].slice(own).to_list()),
-        tail_counts=tuple(counts["rows"].slice(own).to_list()),
+        groups=tuple(tuple(group.tolist()) for group in np.split(tail, edges) if len(group)),
         pooled=counted.counts.height - counts.height,
         pool_share=(counted.present - int(counts["rows"].sum())) / len(series),
         na_is_label=counted.na_is_label,
@@ -102,31 +91,4 @@ def boolean(counted: LabelCounts, lenient: bool = False) -> Labels | None:
     reason, nullable = f"only {' and '.join(map(str, labels))}", counted.present < len(series)
     return Labels(
         name=series.name, kind="boolean", reason=reason, dtype=dtype, nullable=nullable, labels=labels
-    )
-
-
-def identifier_or_text(counted: LabelCounts) -> LeftOut | None:
-    """A column whose values hardly ever repeat teaches nothing, and would leak what it holds."""
-    labels, name = counted.labels, counted.series.name
-    if counted.present < _ENOUGH_FOR_AN_ID:
-        return None
-    is_distinct, kept = len(labels) >= 0.9 * counted.present, counted.kept_share()
-    words = np.median(labels.head(1000).cast(pl.String).str.count_matches(r"\S+").to_numpy())
-    if (is_distinct and words > 1) or (kept < 0.1 and words > 4):
-        return LeftOut(name=name, kind="text", reason="free text: values hardly ever repeat")
-    # Only text can show the pool in a sample, so other codes need most of their rows outside it.
-    is_too_rare = kept == 0 and is_named_as_code(name) if is_text(labels) else kept < 0.5
-    return (
-        identifier(counted.series, "an ID: values hardly ever repeat") if is_distinct or is_too_rare else None
-    )
-
-
-def identifier(series: pl.Series, reason: str) -> LeftOut:
-    if not series.dtype.is_numeric():
-        is_uuid = is_text(series) and series.drop_nulls().head(100).cast(pl.String).str.contains(_UUID).any()
-        return LeftOut(name=series.name, kind="id", reason=reason, is_uuid=is_uuid)
-    digits = len(str(series.cast(pl.Int128, strict=False).max()))
-    dtype = stored_dtype(series.dtype) if series.dtype in (pl.UInt64, pl.Float64) else ("Int64",)
-    return LeftOut(
-        name=series.name, kind="id", reason=reason, dtype=dtype, first_id=10**digits if digits < 15 else 1
     )

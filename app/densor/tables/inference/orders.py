@@ -1,13 +1,14 @@
 """Finds the pairs of columns whose order holds in every training row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
 from densor.schemas.layout import Cells
-from densor.tables.columns.labels import Labels
-from densor.tables.conditions.regions import AnyColumn
+from densor.tables.columns.base import Column
+from densor.tables.columns.number import Number
+from densor.tables.columns.time import Time
 
 MAX_ORDERS = 64
 LEAST_ROWS = 20
@@ -17,19 +18,21 @@ _MOST_COMPARISONS = 1 << 22
 
 
 def find_orders(
-    columns: tuple[AnyColumn, ...], frame: pl.DataFrame, parse: Callable[[pl.DataFrame], Cells]
+    columns: Sequence[Column], frame: pl.DataFrame, parse: Callable[[pl.DataFrame], Cells]
 ) -> tuple[tuple[int, int], ...]:
     """Rows go in growing blocks, so that the few pairs which survive are all that the long tail costs."""
-    sorts = np.array([_scale_of(column) for column in columns])
-    low, high = np.array([(0, 0) if isinstance(c, Labels) else (c.low, c.high) for c in columns]).T
+    scales = np.array([column.scale or "" for column in columns])
+    low, high = np.array([(c.low, c.high) if isinstance(c, Number | Time) else (0, 0) for c in columns]).T
     # Where the ranges do not overlap, keeping to them keeps the order.
-    overlap = (high[:, None] > low) & (low[:, None] <= high) & (sorts[:, None] == sorts)
-    left, right = np.nonzero(overlap & (sorts != "") & ~np.eye(len(columns), dtype=bool))
+    overlap = (high[:, None] > low) & (low[:, None] <= high) & (scales[:, None] == scales)
+    left, right = np.nonzero(overlap & (scales != "") & ~np.eye(len(columns), dtype=bool))
     compared, at_risk, start = np.zeros(len(left), int), np.zeros(len(left), int), 0
     while start < frame.height and len(left):
         rows = min(max(start, 16), _MOST_COMPARISONS // max(len(left), len(columns)) + 1)
         needed = [columns[index].name for index in np.union1d(left, right)]
         cells = parse(frame.slice(start, rows)[needed])
+        for index in np.union1d(left, right):
+            cells[index] = columns[index].ordinary(cells[index])
         holds = ~(cells[left] > cells[right]).any(axis=1)
         left, right, compared, at_risk = left[holds], right[holds], compared[holds], at_risk[holds]
         compared += (cells[left] <= cells[right]).sum(axis=1)
@@ -38,9 +41,3 @@ def find_orders(
     strongest = np.argsort(-at_risk, kind="stable")[:MAX_ORDERS]
     strongest = np.sort(strongest[compared[strongest] >= min(LEAST_ROWS, frame.height)])
     return tuple(zip(left[strongest].tolist(), right[strongest].tolist(), strict=True))
-
-
-def _scale_of(column: AnyColumn) -> str:
-    if isinstance(column, Labels):
-        return ""
-    return "time" if column.kind == "time" else column.sort

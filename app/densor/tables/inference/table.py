@@ -7,22 +7,29 @@ from zoneinfo import available_timezones
 import numpy as np
 import polars as pl
 
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError, TooLargeError
+from densor.schemas.layout import Cells
 from densor.schemas.options import TrainOptions
+from densor.tables.columns.base import Column
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.time import Time
-from densor.tables.conditions.regions import AnyColumn
 from densor.tables.image import ImageTable, holds_images, infer_image_table
-from densor.tables.inference.kinds import KINDS, Reader
+from densor.tables.inference.anchors import link
+from densor.tables.inference.calendar import why_calendar
+from densor.tables.inference.kinds import KINDS, ColumnInference
 from densor.tables.inference.orders import find_orders
-from densor.tables.inference.times import link
-from densor.tables.inference.written import Conventions
-from densor.tables.labelling import Labelling
-from densor.tables.table import Table, unknown_column
-from densor.tables.text.spelling import gist
+from densor.tables.inference.spellings import first_reading, settled
+from densor.tables.labelling import Labelling, gist
+from densor.tables.names import unknown_column
+from densor.tables.parser import Parser
+from densor.tables.table import Table
+from densor.tables.text.series import is_text
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 1_000_000_000
+
+_SURVEYED_ROWS, _SURVEYED_CELLS, _HEAD_ROWS = 20_000, 4_000_000, 300
 
 
 def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | None = None) -> Table:
@@ -31,25 +38,58 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
         return infer_image_table(frame, options)
     _check_options(frame, options)
     old = {column.name: column for column in (*inherit.columns, *inherit.left_out)} if inherit else {}
-    conventions = Conventions(frame)
-    labelled = Labelling.parse(options.label, {}, frame.columns).values
-    options_by_name = {"--ignore": options.ignore, "--normal": options.normal, "--label": labelled}
-    set_aside = {name: option for option, names in options_by_name.items() for name in names}
-    found: list[AnyColumn | LeftOut] = []
-    for series in frame:
-        name = series.name
-        if option := set_aside.get(name):
-            found.append(LeftOut(name=name, kind="ignored", reason=f"set by {option}"))
-        else:
-            asked = options.types.get(name, options.types.get("*"))
-            found.append(Reader(series, conventions, asked, old.get(name), options.timezone).column())
+    found = _columns(frame, options, old)
     left_out = tuple(column for column in found if isinstance(column, LeftOut))
-    columns = _linked([column for column in found if not isinstance(column, LeftOut)], frame)
+    columns = [column for column in found if not isinstance(column, LeftOut)]
     if not columns:
         reasons = "; ".join(f"{column.name!r} is {column.reason}" for column in left_out[:5])
         raise InputError(f"no column is left to model ({reasons}); --type COLUMN=KIND keeps one")
-    orders = find_orders(columns, frame, Table(columns=columns).parse_frame)
+    parser = Parser(columns, frame.columns)
+    rows = min(_SURVEYED_ROWS, _SURVEYED_CELLS // len(columns))
+    spread = parser.parse(frame.gather_every(frame.height // rows + 1), {})
+    columns = _with_calendar(columns, spread, parser.parse(frame.head(_HEAD_ROWS), {}), options)
+    columns = _linked(columns, frame)
+    orders = find_orders(columns, frame, lambda part: parser.parse(part, {}))
     return Table(columns=columns, left_out=left_out, header=tuple(frame.columns), orders=orders)
+
+
+def _columns(
+    frame: pl.DataFrame, options: TrainOptions, old: Mapping[str, Column | LeftOut]
+) -> list[Column | LeftOut]:
+    labelled = Labelling.parse(options.label, {}, frame.columns).values
+    options_by_name = {"--ignore": options.ignore, "--normal": options.normal, "--label": labelled}
+    set_aside = {name: option for option, names in options_by_name.items() for name in names}
+    asked = {name: options.types.get(name, options.types.get("*")) for name in frame.columns}
+    readings = {
+        name: reading
+        for name in frame.columns
+        if is_text(frame[name]) and name not in set_aside and asked[name] not in ("id", "text")
+        if (reading := first_reading(frame[name], asked[name], getattr(old.get(name), "spelling", None)))
+    }
+    readings = settled(frame, readings)
+    found: list[Column | LeftOut] = []
+    for name in frame.columns:
+        checkpoint()
+        if option := set_aside.get(name):
+            found.append(LeftOut(name=name, kind="ignored", reason=f"set by {option}"))
+        else:
+            inference = ColumnInference(
+                frame[name], readings.get(name), asked[name], old.get(name), options.timezone
+            )
+            found.append(inference.column())
+    return found
+
+
+def _with_calendar(columns: list[Column], spread: Cells, head: Cells, options: TrainOptions) -> list[Column]:
+    reasons = why_calendar(columns, spread, head)
+    marked = []
+    for index, column in enumerate(columns):
+        asked = options.types.get(column.name, options.types.get("*"))
+        why = "set by --type" if asked == "calendar" else None if asked else reasons.get(index)
+        marked.append(
+            column.changed(calendar=True, reason=f"{why}, so not counted towards risk") if why else column
+        )
+    return marked
 
 
 def load_table(document: Mapping[str, Any]) -> Table:
@@ -57,12 +97,10 @@ def load_table(document: Mapping[str, Any]) -> Table:
     return (ImageTable if "shape" in document else Table).model_validate(document)
 
 
-def _linked(columns: list[AnyColumn], frame: pl.DataFrame) -> tuple[AnyColumn, ...]:
-    moments = {index: column for index, column in enumerate(columns) if isinstance(column, Time)}
-    linked = link(
-        moments, {index: moment.parse_series(frame[moment.name]) for index, moment in moments.items()}
-    )
-    return tuple(linked.get(index, column) for index, column in enumerate(columns))
+def _linked(columns: list[Column], frame: pl.DataFrame) -> list[Column]:
+    times = {index: column for index, column in enumerate(columns) if isinstance(column, Time)}
+    linked = link(times, {index: time.parse_series(frame[time.name]) for index, time in times.items()})
+    return [linked.get(index, column) for index, column in enumerate(columns)]
 
 
 def _check_size(frame: pl.DataFrame) -> None:

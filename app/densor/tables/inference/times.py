@@ -1,6 +1,5 @@
-"""Finds how a column writes its times, and which other column each is best measured from."""
+"""Finds how a column writes its times: their form, their step and the dates that mean never."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,15 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Floats
-from densor.tables.columns.base import DType, is_text, stored_dtype
+from densor.tables.columns import zones
+from densor.tables.columns.base import PRIVACY_FLOOR, DType, stored_dtype
+from densor.tables.columns.clock import LAST
 from densor.tables.columns.time import HOUR, Time
-from densor.tables.inference.labels import is_named_as_code, words_of
-from densor.tables.inference.numbers import fit_number
-from densor.tables.text import dates
-from densor.tables.text.dates import DAY
+from densor.tables.inference.headers import may_name_a_code, names_a_time
+from densor.tables.inference.spellings import last_year
+from densor.tables.text.dates import DAY, DIGIT_FORMATS, EPOCH, NEVER, DateSpelling
+from densor.tables.text.series import is_text
+from densor.tables.text.spelling import without_missing
 
 _STEPS: dict[float, str] = {
     DAY: "a day",
@@ -25,16 +27,17 @@ _STEPS: dict[float, str] = {
     1e-6: "a microsecond",
 }
 _WHAT = {"date": "dates", "time": "times of day", "timestamp": "dates with a time of day"}
-_TIME_NAME = re.compile(r"time|date|epoch|stamp|creat|updat|\b(ts|at|when|day|dob)\b")
+_ENOUGH_DATES, _MOST_SENTINELS = 10, 8
+_YEAR = 365 * DAY
 _EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
 _YEARS_1990_TO_2100, _YEARS_2010_TO_2035 = (6.3e8, 4.1e9), (1.26e9, 2.05e9)
 
 
-def is_time_number(series: pl.Series) -> bool:
-    """Whether numbers look like seconds (or ms, us, ns) since 1970, or like 20240131."""
-    if _TIME_NAME.search(words_of(series.name)):
-        return bool(_epoch_unit(series, _YEARS_1990_TO_2100)) or _is_compact_date(series)
-    is_plausible = _epoch_unit(series, _YEARS_2010_TO_2035) in (1, 1000) and not is_named_as_code(series.name)
+def is_epoch(series: pl.Series) -> bool:
+    """Whether numbers look like seconds (or ms, us, ns) since 1970."""
+    if names_a_time(series.name):
+        return bool(_epoch_unit(series, _YEARS_1990_TO_2100))
+    is_plausible = _epoch_unit(series, _YEARS_2010_TO_2035) in (1, 1000) and not may_name_a_code(series.name)
     return is_plausible and series.n_unique() > max(20, len(series) / 2)
 
 
@@ -44,44 +47,132 @@ def _epoch_unit(series: pl.Series, seconds: tuple[float, float]) -> int:
     return next((unit for unit in _EPOCH_UNITS if seconds[0] <= low / unit and high / unit <= seconds[1]), 0)
 
 
-def _is_compact_date(series: pl.Series) -> bool:
-    if not (series.dtype.is_integer() and series.cast(pl.Int128).is_between(19_000_101, 21_001_231).all()):
+def digit_format(series: pl.Series) -> str | None:
+    """The format in which every value is a date, such as %Y%m%d. Few other numbers pass by chance."""
+    if not (series.dtype.is_numeric() or is_text(series)):
+        return None
+    for part in series.drop_nulls().head(20), series.drop_nulls().unique():
+        text = without_missing(part).drop_nulls().str.strip_suffix(".0")
+        text = text.filter(~text.str.contains(NEVER))
+        if not text.str.contains("^[0-9]{5,14}$").all():
+            return None
+    is_named = names_a_time(series.name)
+    if text.is_empty() or (not is_named and (len(text) < _ENOUGH_DATES or may_name_a_code(series.name))):
+        return None
+    passing = [format for format in DIGIT_FORMATS if _are_dates(text, format, is_named)]
+    if passing[:2] == ["%d%m%Y", "%m%d%Y"]:
+        raise InputError(
+            f"column {series.name!r}: {text[0]!r} may have the day or the month first; write it as YYYY-MM-DD"
+        )
+    return next(iter(passing), None)
+
+
+def _are_dates(text: pl.Series, format: str, is_named: bool) -> bool:
+    width = len(EPOCH.strftime(format))
+    if not text.str.len_chars().is_between(width - (not format.startswith("%Y")), width).all():
         return False
-    return series.cast(pl.String).str.to_date("%Y%m%d", strict=False).null_count() == series.null_count()
-
-
-def fit_moment(
-    series: pl.Series, kind: str | None, zone: str | None, day_first: bool | None, reason: str
-) -> Time:
-    """A moment that can read its column. `link` then gives it its variables."""
-    fields: dict[str, Any] = {"name": series.name, "day_first": day_first}
-    if series.dtype.is_numeric() and not _is_compact_date(series):
-        unit = _epoch_unit(series, (-1e10, 1e11)) or 1
-        dtype: DType = ("Int64",) if series.dtype.is_integer() else ("Float64",)
-        fields |= {"kind": "timestamp", "epoch": unit, "dtype": dtype, "zone": zone or "UTC"}
-    else:
-        fields |= _written_form(series, kind, zone, day_first)
-    moment = Time(**fields, assumes_zone=zone is not None and fields["kind"] == "timestamp")
-    cells = moment.parse_series(series)
-    present = cells[~np.isnan(cells)] if not np.isnan(cells).all() else np.zeros(1)
-    micros = np.rint(np.r_[present, dates.to_wall_clock(present, moment.zone)] * 1e6).astype(np.int64)
-    common = int(np.gcd.reduce(micros))
-    step = next(step for step in list(_STEPS)[moment.kind != "date" :] if common % round(step * 1e6) == 0)
-    moment = moment.changed(reason=reason or f"{_WHAT[moment.kind]}, in steps of {_STEPS[step]}")
-    nullable = bool(np.isnan(cells).any())
-    return moment.changed(
-        step=float(step), low=float(present.min()), high=float(present.max()), nullable=nullable
+    dates = text.str.zfill(width).str.to_datetime(format, strict=False)
+    # Two digits of a year prove little, so such dates must also span months.
+    is_telling = (
+        is_named or "%Y" in format or (dates.dt.month().n_unique() > 2 and len(text) > 3 * _ENOUGH_DATES)
+    )
+    is_likely = dates.dt.year().is_between(1899, 2100) | (dates.dt.ordinal_day() >= 365)
+    return (
+        is_telling
+        and not dates.has_nulls()
+        and is_likely.all()
+        and dates.dt.year().is_between(1899, 2100).any()
     )
 
 
+def fit_time(
+    series: pl.Series,
+    kind: str | None,
+    zone: str | None,
+    spelling: DateSpelling,
+    century: str | None,
+    reason: str,
+) -> Time:
+    """A time that can read its column. `link` then gives it its variables."""
+    spelling = spelling.changed(digits=digit_format(series) or spelling.digits)
+    if "%y" in (spelling.digits or ""):
+        years = (series.cast(pl.Int64, strict=False).drop_nulls() // 10_000).unique().to_numpy()
+        spelling = spelling.changed(last_year=last_year(years, series.name, century))
+    is_serial = series.dtype.is_numeric() and kind is not None and series.is_between(10_000, 99_999).all()
+    if series.dtype.is_numeric() and not spelling.digits and not is_serial:
+        unit = _epoch_unit(series, (-1e10, 1e11)) or 1
+        dtype: DType = ("Int64",) if series.dtype.is_integer() else ("Float64",)
+        fields: dict[str, Any] = {"kind": "timestamp", "epoch": unit, "dtype": dtype, "zone": zone or "UTC"}
+    else:
+        fields = _written_form(series, kind, zone, spelling)
+    assumes_zone = zone is not None and fields["kind"] == "timestamp"
+    time = Time(**fields, name=series.name, spelling=spelling, assumes_zone=assumes_zone)
+    cells = time.parse_series(series)
+    present = cells[~np.isnan(cells)] if not np.isnan(cells).all() else np.zeros(1)
+    sentinels = np.empty(0) if time.kind == "time" else _sentinels(present, time.zone)
+    present = present[~np.isin(present, sentinels)]
+    micros = np.rint(np.r_[present, zones.to_wall_clock(present, time.zone)] * 1e6).astype(np.int64)
+    common = int(np.gcd.reduce(micros))
+    step = next(step for step in list(_STEPS)[time.kind != "date" :] if common % round(step * 1e6) == 0)
+    day = _day_of_month(present) if time.kind == "date" else None
+    steps = (
+        f"in steps of {_STEPS[step]}"
+        if day is None
+        else f"on day {day} of a month"
+        if day < 31
+        else "at month ends"
+    )
+    first, last = (1970 + zones.months_of(np.array([present.min(), present.max()])) // 12).tolist()
+    return time.changed(
+        reason=reason or f"{_WHAT[time.kind]}, {steps}",
+        step=float(step),
+        low=float(present.min()),
+        high=float(present.max()),
+        nullable=bool(np.isnan(cells).any()),
+        sentinels=tuple(sentinels.tolist()),
+        day_of_month=day,
+        # In files to come, two digits mean the year nearest the trained ones.
+        spelling=spelling.changed(last_year=int(min(max(last, (first + last) // 2 + 49), first + 99))),
+    )
+
+
+def _sentinels(present: Floats, zone: str | None) -> Floats:
+    """Dates that stand for never or still open: far from all others, or a year's end that many rows share."""
+    values, counts = np.unique(present, return_counts=True)
+    if len(values) < 3:
+        return np.empty(0)
+    low, high = np.quantile(values, [0.2, 0.8], method="nearest")
+    distance = np.maximum(low - values, values - high)
+    days = zones.as_datetimes(zones.to_wall_clock(values, zone))
+    is_round = ((days.dt.ordinal_day() == 1) | (days.dt.ordinal_day() >= 364)).to_numpy()
+    is_far = distance > max(4 * (high - low), 10 * _YEAR)
+    is_shared = counts >= PRIVACY_FLOOR
+    is_spike = is_shared & (counts > max(20 * np.median(counts), 0.02 * len(present)))
+    is_sentinel = (is_far & (is_round | is_shared)) | (is_round & is_spike)
+    if is_sentinel.sum() > _MOST_SENTINELS:
+        is_sentinel = is_round & is_far
+    return np.asarray(values[is_sentinel][-_MOST_SENTINELS:])
+
+
+def _day_of_month(present: Floats) -> int | None:
+    """The day that every date falls on, with 31 for a month's last."""
+    values = np.unique(present)
+    months = zones.months_of(values)
+    day = int((values - zones.day_in(months, 1)).max() // DAY) + 1
+    days = (31, day) if len(values) >= 3 else ()
+    return next((day for day in days if (zones.day_in(months, day) == values).all()), None)
+
+
 def _written_form(
-    series: pl.Series, kind: str | None, zone: str | None, day_first: bool | None
+    series: pl.Series, kind: str | None, zone: str | None, spelling: DateSpelling
 ) -> dict[str, Any]:
-    pieces = dates.split_series(series, day_first)
+    pieces = spelling.split_series(series)
     has_date, has_zone = ~np.isnan(pieces.date), ~np.isnan(pieces.offset)
     if kind is None:
-        is_date = not np.nan_to_num(pieces.clock).any() and not has_zone.any()
-        kind = "time" if not has_date.any() else "date" if is_date else "timestamp"
+        # The last second of 9999 does not make timestamps of dates.
+        is_last = pieces.date > LAST - DAY
+        has_clock = np.nan_to_num(pieces.clock)[~is_last | (len(np.unique(pieces.date)) < 3)].any()
+        kind = "time" if not has_date.any() else "timestamp" if has_clock or has_zone.any() else "date"
     if kind == "timestamp" and zone is None and has_zone.any() and (has_date & ~has_zone).any():
         raise InputError(
             f"column {series.name!r} mixes times with and without a zone; "
@@ -93,45 +184,6 @@ def _written_form(
         "time": ("Time",),
         "timestamp": ("Datetime", "us", own_zone),
     }
-    dtype = dtypes[kind] if is_text(series) else stored_dtype(series.dtype)
+    keeps_type = series.dtype.is_temporal() or (series.dtype.is_numeric() and spelling.digits)
+    dtype = stored_dtype(series.dtype) if keeps_type else dtypes[kind]
     return {"kind": kind, "dtype": dtype, "zone": (zone or own_zone) if kind == "timestamp" else None}
-
-
-def link(moments: dict[int, Time], cells: dict[int, Floats]) -> dict[int, Time]:
-    """Each moment is measured from the anchor that it follows most closely, or else is an anchor itself."""
-    linked = {index: moment for index, moment in moments.items() if moment.kind == "time"}
-    anchors: list[int] = []
-
-    def precedence(index: int) -> tuple[float, ...]:
-        moment, present = moments[index], cells[index][~np.isnan(cells[index])]
-        return moment.nullable, moment.kind == "date", float(np.median(present)) if len(present) else 0.0
-
-    for index in sorted(moments.keys() - linked.keys(), key=precedence):
-        moment, own = moments[index], cells[index]
-        spreads = {anchor: _spread(own - cells[anchor]) for anchor in anchors}
-        anchor = min(spreads, key=spreads.__getitem__, default=None)
-        if anchor is None or not spreads[anchor] <= 1.5 * _spread(own):
-            anchors.append(index)
-            linked[index] = _counted(moment, own, own)
-            continue
-        in_days = moment.kind == "date" or spreads[anchor] > 2 * DAY
-        reference = moments[anchor].low if moments[anchor].nullable else None
-        linked[index] = _counted(
-            moment.changed(anchor=anchor, gap_in_days=in_days, reference=reference), own, cells[anchor]
-        )
-    return linked
-
-
-def _spread(values: Floats) -> float:
-    values = values[~np.isnan(values)]
-    return float(np.ptp(np.quantile(values, [0.1, 0.9]))) if len(values) else np.inf
-
-
-def _counted(moment: Time, cells: Floats, anchor: Floats) -> Time:
-    """Fits the week, or the gap. Only a gap can be empty, and only a gap has point masses."""
-    pieces, _ = moment.split(cells, anchor)
-    is_gap = moment.anchor is not None
-    counts = pieces[0] if is_gap else pieces[-1][np.isfinite(pieces[-1])]
-    step = None if is_gap else 1.0
-    number = fit_number(counts, step=step, old_step=1.0, masses=is_gap, name=moment.name, dtype=("Int64",))
-    return moment.changed(count=number)

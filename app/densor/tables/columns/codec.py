@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densor.schemas.layout import ABSENT, LOG_ZERO, Encoded, Floats
-from densor.tables.columns.base import LOG_UNSEEN
+from densor.tables.columns.base import LOG_UNSEEN, PlainColumn
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import FLOAT_NOISE, Number
 from densor.tables.columns.warp import NEAR
-
-Coded = Labels | Number
 
 BLOCK_CELLS = 1 << 15
 """Work goes in blocks whose temporaries stay in the processor's cache."""
@@ -21,7 +19,7 @@ BLOCK_CELLS = 1 << 15
 class Codec:
     """From (variables, rows) cells to `Encoded`, with an offset and "unseen" for each variable."""
 
-    def __init__(self, parts: Sequence[Coded]) -> None:
+    def __init__(self, parts: Sequence[PlainColumn]) -> None:
         labels = {index: part for index, part in enumerate(parts) if isinstance(part, Labels)}
         numbers = {index: part for index, part in enumerate(parts) if isinstance(part, Number)}
         self.numbers = len(numbers)
