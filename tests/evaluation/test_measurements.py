@@ -97,7 +97,7 @@ def test_baseline_is_finite_for_far_and_empty_cells(table):
 
 def test_column_distance_is_the_share_of_rows_that_moved(table):
     frames = [orders(100, 1).with_columns(shop=pl.Series(["a"] * n + [None] * (100 - n))) for n in (80, 50)]
-    fit = column_fit(table, table.names.index("shop"), *map(table.parse_frame, frames))
+    fit = column_fit(table, table.names.index("shop"), *map(table.parse, frames))
     assert (fit.bins, fit.real, fit.synthetic, fit.empty) == (["a"], [0.8], [0.5], (0.2, 0.5))
     assert fit.distance.total_variation == pytest.approx(0.3)
 
@@ -118,7 +118,7 @@ def test_small_counts_get_a_bin_each(table):
 
 def test_pairs_show_lost_dependence_that_columns_do_not(table):
     frame = orders(3000, 1)
-    real, shuffled = map(table.parse_frame, (frame, frame.with_columns(pl.col("weight").shuffle(0))))
+    real, shuffled = map(table.parse, (frame, frame.with_columns(pl.col("weight").shuffle(0))))
     assert column_fit(table, 1, real, shuffled).distance.total_variation == 0
     worst = max(pair_fits(table, [0, 1, 2, 3], real, shuffled), key=lambda pair: pair.distance.excess)
     assert worst.names == ("size", "weight")
