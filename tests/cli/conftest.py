@@ -4,6 +4,9 @@ import pytest
 
 from densor.cli.main import run
 from densor.registry.store import Registry
+from tests.stores import bucket, store
+
+__all__ = ["bucket", "store"]
 
 
 class Result(NamedTuple):

@@ -71,9 +71,47 @@ def test_extra_clashing_and_absent_columns(densor, refused, penguins):
     penguins.drop("sex").with_columns(risk=pl.lit("low")).write_csv("in.csv")
     score = ("score", "penguins", "in.csv", "-o", "out.csv")
     assert "already has a column 'risk'" in refused(*score)
-    assert "--keep" in refused(*score, "--prefix", "new_")
-    assert "unobserved: sex" in densor(*score, "--prefix", "new_", "--keep", "risk").out
+    out = densor(*score, "--prefix", "new_").out
+    assert "passed on unused: risk." in out and "unobserved: sex." in out
     assert pl.read_csv("out.csv").columns[-5:] == ["risk", *(f"new_{name}" for name in SCORES)]
+    out = densor(*score, "--prefix", "new_", "--keep", "risk", "--keep", "island").out
+    assert "unused" not in out and "unobserved: island, sex." in out
+
+
+def test_upper_case_names_are_matched_and_a_misspelt_one_is_refused(densor, refused, penguins):
+    penguins.with_columns(island=pl.lit("Mars")).rename(str.upper).write_csv("in.csv")
+    densor("score", "penguins", "in.csv", "-o", "out.parquet", "--explain", "--alpha", 0.5)
+    assert "Mars" in pl.read_parquet("out.parquet")["reasons"].explode().struct.field("value")
+    penguins.rename({"island": "islnd"}).write_csv("in.csv")
+    assert "'island'" in refused("score", "penguins", "in.csv", "-o", "out.csv")
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_every_row_and_its_reasons_are_read_in_the_dialect_of_the_whole_source(
+    densor, penguins, request, on_dask
+):
+    """Alone, the second file's 5.100 would be five grams."""
+    heavy = penguins.head(1).with_columns(body_mass_g=5100).select("species", "body_mass_g", "bill_depth_mm")
+    Path("in").mkdir()
+    german = (
+        penguins.select(heavy.columns)
+        .cast(pl.String)
+        .with_columns(pl.all().str.replace(".", ",", literal=True))
+    )
+    german.write_parquet("in/1.parquet")
+    german.head(1).with_columns(body_mass_g=pl.lit("5.100"), bill_depth_mm=pl.lit("18")).write_parquet(
+        "in/2.parquet"
+    )
+    heavy.with_columns(bill_depth_mm=18.0).write_parquet("plain.parquet")
+    options = ("--explain", "--alpha", 0.9)
+    densor("score", "penguins", "plain.parquet", "-o", "expected.parquet", *options)
+    cluster = ("--scheduler", request.getfixturevalue("scheduler")) if on_dask else ()
+    densor("score", "penguins", "in", "-o", "out.parquet", *options, *cluster)
+    [row], [expected] = (
+        pl.read_parquet(path).tail(1).to_dicts() for path in ("out.parquet", "expected.parquet")
+    )
+    assert row["risk"] == pytest.approx(expected["risk"], abs=1e-3)
+    assert [r["text"] for r in row["reasons"]] == [r["text"] for r in expected["reasons"]] != []
 
 
 def test_new_values_are_counted_by_column(densor, many):

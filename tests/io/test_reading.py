@@ -1,6 +1,10 @@
 """Files as people save them give the same table as a clean one, or a message that names the cause."""
 
 import gzip
+import io
+import subprocess
+import sys
+from datetime import date, datetime
 
 import numpy as np
 import pandas as pd
@@ -9,10 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from densor.schemas.errors import InputError
-from densor.tables.io.reading import estimate_rows, parquet_pieces, read_batches, read_piece, read_table
+from densor.tables.io import delimited, encoding, excel
+from densor.tables.io.budget import Budget
+from densor.tables.io.reading import read_bytes, read_table
+from densor.tables.io.sources import Source
 
 CLEAN = (
     "zip,country,city,amount,account\n"
@@ -53,6 +62,17 @@ VARIANTS = {
     "title": "Payments in March\n\n" + CLEAN,
     "title in a full row": "Payments in March,,,,\n,,,,\n" + CLEAN,
     "export details": "Exported,2024-03-01\nBy,finance\n\n" + CLEAN,
+    "notes as wide as the table": "Payments,,,,\nPrepared by finance,,,,Draft\n" + CLEAN,
+    "notes over half as wide": "From,March,to,April\n" + CLEAN,
+    "a row of groups above the header": "Place,,,Payment,\n" + CLEAN,
+    "joined end to end": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]),
+    "joined with byte-order marks": "\n".join(
+        ["\ufeff" + LINES[0], LINES[1], "\ufeff" + LINES[0], *LINES[2:]]
+    ),
+    "pages with a title each": "\n".join(["Payments", *LINES[:3], "", "Payments", LINES[0], *LINES[3:]]),
+    "pages with a padded title": "\n".join(
+        ["Payments,,,,", *LINES[:2], "Payments,,,,", LINES[0], *LINES[2:]]
+    ),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("\n75001", "\n\n   \n,,,,\n75001") + "\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -62,6 +82,53 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_csv_variant_reads_as_the_clean_file(read, variant):
     assert_frame_equal(read(VARIANTS[variant]), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "rows"),
+    [
+        ("Exported,2024-03-01\nname,pay\nAl,5\nBo,6\n", ["name", "pay"], 2),
+        ("Report,Sales\nBy,finance\n\nname,pay\nAl,5\nBo,6\n", ["name", "pay"], 2),
+        ("Author:,Al\nname,city\nAl,Rome\nBo,Oslo\n", ["name", "city"], 2),
+        ("Staff,,,Draft\nname,city,team,role\nAl,Rome,ops,lead\n", ["name", "city", "team", "role"], 1),
+        ("name,pay\nAl,unknown\nBo,6\nCy,7\n", ["name", "pay"], 3),
+        ("name,pay\nAl,secret\nBo,6\nCy,7\n", ["name", "pay"], 3),
+        ("country,2019\nPeru,withheld\nChad,6\nFiji,7\n", ["country", "2019"], 3),
+        (",name\nx,Al\ny,Bo\nz,Cy\n", ["column_1", "name"], 3),
+        (",pay\nAl,secret\nBo,6\nCy,7\n", ["column_1", "pay"], 3),
+        ("type\nsize\ntype\n", ["type"], 2),
+        ("a,b\na,a\nb,b\n", ["a", "b"], 2),
+        ("id,sum,id,id_2,id\n1,2,3,4,5\n", ["id", "sum", "id_3", "id_2", "id_4"], 1),
+    ],
+)
+def test_the_header_is_told_from_notes_and_from_records(read, text, columns, rows):
+    frame = read(text)
+    assert (frame.columns, frame.height) == (columns, rows)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(*[st.sampled_from(["x", '5" disk', '"a,\nb"', '""', '"q""\r\n"', '"a"b"'])] * 2)))
+def test_blocks_end_only_between_rows(rows):
+    data = "".join(f"{left},{right},1\r\n" for left, right in [("a", "b"), ("x", "x"), *rows]).encode()
+    whole = pl.concat(delimited.read(io.BytesIO(data), ",", Budget()))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(encoding, "_PIECE", 3)
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", 1)
+        patch.setattr(delimited, "_HEAD_CHARACTERS", 14)
+        assert_frame_equal(pl.concat(delimited.read(io.BytesIO(data), ",", Budget())), whole)
+    assert whole.height == len(rows) + 1
+
+
+def test_importing_changes_no_global_setting():
+    program = """
+import csv, logging
+limit = csv.field_size_limit()
+import densor.tables.io.workbook
+from densor.tables.io.reading import read_bytes
+read_bytes(b"a;b\\n1;2\\n", "csv")
+assert (csv.field_size_limit(), logging.getLogger("fastexcel").level) == (limit, logging.NOTSET)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_gzip_and_capital_extensions(read):
@@ -81,12 +148,14 @@ def test_the_first_accent_may_come_late(read):
     ("name", "content", "cause"),
     [
         ("t.csv", "", "the file is empty"),
-        ("t.csv", CLEAN + "1,2\n", "row 6 has 2 of the header's 5 cells"),
-        ("t.csv", CLEAN + "1,2,3,4,5,6\n", "row 6 has more cells than the header"),
+        ("t.csv", CLEAN + "1,2\n", "line 6 has 2 of the header's 5 cells"),
+        ("t.csv", CLEAN + "1,2,3,4,5,6\n", "line 6 has more cells than the header"),
         ("t.csv", CLEAN + "Total,,,35.75,\n", "the last row holds totals"),
         ("t.csv", "shop,sales\na,1\nb,2\nTotal,3\n", "the last row holds totals"),
-        ("t.csv", 'a,b\n1,x\n2,"y\n3,z\n', "row 3 opens a quote that is never closed"),
-        ("t.csv", "a,b,a\n1,2,3\n", "2 columns are named 'a'"),
+        ("t.csv", 'a,b\n1,x\n2,"y\n3,z\n', "line 3 opens a quote that is never closed"),
+        ("t.csv", "a,b\n1,2\nb,a\n3,4\n", "the header comes again in another order"),
+        ("t.csv", 'a,b\n\n1,"x\ny"\n\n2\n', "line 6 has 1 of the header's 2 cells"),
+        ("t.csv", 'a,b\n1,"x\n' + "2,y\n" * (1 << 20), "line 2 starts a row of over 4 MB, or opens a quote"),
         ("t.csv", "1.5,2.5\n3.5,4.5\n", "add a row of column names"),
         ("t.jsonl", '{"a": 1}\n{"a": NaN}\n', "line 2: .*write null"),
         ("t.jsonl", '[{"a": 1}]\n', "line 1: expected one JSON object a line"),
@@ -95,6 +164,7 @@ def test_the_first_accent_may_come_late(read):
         ("t.xlsx", "not a workbook", "not a readable Excel workbook"),
         ("t.docx", "", "unknown file type"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_bad_file_is_named_with_the_cause(read, name, content, cause):
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
@@ -125,6 +195,41 @@ def test_excel_skips_notes_titles_and_margins(tmp_path):
     assert_frame_equal(read_table(tmp_path / "t.xlsx"), TABLE)
 
 
+def workbook(path, rows, **far_cells):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+        for cell, value in far_cells.items():
+            sheet.write(cell, value)
+    return path
+
+
+def test_excel_keeps_its_types_below_notes_and_a_repeated_header(tmp_path):
+    header, day = ["day", "pay", "pay", "note"], date(2024, 3, 1)
+    rows = [["By finance", None, None, "Draft"], header, [day, 1.234, 1, 7], header, [day, 1 / 3, 2, "late"]]
+    frame = read_table(workbook(tmp_path / "t.xlsx", rows))
+    assert frame.columns == ["day", "pay", "pay_2", "note"]
+    assert frame.rows() == [(day, 1.234, 1, "7"), (day, pytest.approx(1 / 3, abs=1e-15), 2, "late")]
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "DA1048576"])
+def test_a_stray_far_cell_in_excel_is_one_line(tmp_path, monkeypatch, cell):
+    monkeypatch.setattr(excel, "_LEAST_XML_BYTES", 0)  # Less memory to fill before the parser is ended.
+    with pytest.raises(InputError, match="delete any that lie far from the table"):
+        read_table(workbook(tmp_path / "t.xlsx", [["a", "b"], [1, 2]], **{cell: "x"}))
+
+
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_far_int96_times_keep_their_year(tmp_path, store_schema):
+    moments = [datetime(9999, 12, 31, 23, 59, 59), datetime(1500, 1, 1), datetime(2024, 3, 1, 8, 30)]
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": store_schema}
+    pyarrow.parquet.write_table(pa.table({"t": moments}), path := tmp_path / "t.parquet", **options)
+    assert (
+        read_table(path)["t"].to_list() == read_bytes(path.read_bytes(), "parquet")["t"].to_list() == moments
+    )
+
+
 def test_a_pickled_array_is_refused(tmp_path):
     np.save(tmp_path / "t.npy", np.array([{"a": 1}], dtype=object))
     with pytest.raises(InputError, match="cannot be read as npy"):
@@ -152,13 +257,13 @@ def test_a_parquet_folder_is_one_table(tmp_path):
 def test_the_pieces_of_a_large_parquet_file_make_up_the_file(tmp_path):
     path, frame = tmp_path / "t.parquet", pl.DataFrame({"n": np.arange(1_200_000)})
     frame.write_parquet(path, row_group_size=100_000)
-    pieces = parquet_pieces(path)
+    pieces = Source(path).pieces()
     assert len(pieces) > 1
-    assert sum(piece.rows for piece in pieces) == estimate_rows(path) == frame.height
-    assert_frame_equal(pl.concat(batch for piece in pieces for batch in read_piece(piece, 70_000)), frame)
+    assert sum(piece.rows for piece in pieces) == Source(path).estimate_rows() == frame.height
+    assert_frame_equal(pl.concat(batch for piece in pieces for batch in piece.batches(70_000)), frame)
 
 
 @pytest.mark.parametrize(("rows", "heights"), [(0, [0]), (6, [3, 3]), (7, [3, 3, 1])])
 def test_batches_have_the_asked_size(tmp_path, rows, heights):
     (tmp_path / "t.csv").write_text("a,b\n" + "1,2\n" * rows)
-    assert [batch.shape for batch in read_batches(tmp_path / "t.csv", 3)] == [(h, 2) for h in heights]
+    assert [batch.shape for batch in Source(tmp_path / "t.csv").batches(3)] == [(h, 2) for h in heights]

@@ -1,18 +1,21 @@
 """What is written reads back the same, appears only when complete, and holds no formula."""
 
+import tempfile
 import zipfile
 from datetime import UTC, date, datetime, time
 
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from densor.schemas.errors import InputError, TooLargeError
+from densor.tables.io import excel
 from densor.tables.io.reading import read_bytes, read_table
-from densor.tables.io.writing import to_bytes, write_batches
+from densor.tables.io.writing import check_output, to_bytes, write_batches
 
 FRAME = pl.DataFrame(
     {
@@ -109,3 +112,37 @@ def test_excel_refuses_what_it_would_cut_off(tmp_path):
         write_batches([pl.DataFrame({"n": np.zeros(1 << 20)})], tmp_path / "out.xlsx")
     with pytest.raises(TooLargeError, match="longer than an Excel cell"):
         write_batches([pl.DataFrame({"text": ["x" * 40_000]})], tmp_path / "out.xlsx")
+
+
+def test_excel_past_the_size_of_a_zip_file_is_refused_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(excel, "_MOST_XML_BYTES", 10_000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(TooLargeError, match="too large for an Excel file"):
+        write_batches([pl.DataFrame({"n": range(1000)})], tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_dates_that_excel_lacks_go_in_as_text(tmp_path):
+    moments = [datetime(1850, 6, 1, 12), datetime(1900, 1, 1), datetime.max, datetime(2024, 3, 1, 8, 30)]
+    frame = pl.DataFrame({"moment": moments, "day": [moment.date() for moment in moments]})
+    write_batches([frame], tmp_path / "out.xlsx")
+    back = read_table(tmp_path / "out.xlsx")
+    assert list(map(datetime.fromisoformat, back["moment"])) == moments
+    assert [datetime.fromisoformat(text).date() for text in back["day"]] == frame["day"].to_list()
+
+
+def test_a_workbook_that_holds_more_than_the_output_is_not_replaced(tmp_path):
+    write_batches([FRAME], plain := tmp_path / "plain.xlsx")
+    with xlsxwriter.Workbook(fuller := tmp_path / "fuller.xlsx") as book:
+        book.add_worksheet(), book.add_worksheet()
+    check_output(plain, [fuller])
+    with pytest.raises(InputError, match="would lose its other sheets"):
+        check_output(fuller)
+    with pytest.raises(InputError, match="would lose its notes, formulas"):
+        check_output(plain, [tmp_path / "." / "plain.xlsx"])
+
+
+@pytest.mark.parametrize("name", ["csv", "jsonl"])
+def test_bytes_are_written_as_hex(tmp_path, name):
+    write_batches([pl.DataFrame({"a": [b"\xff\0"], "b": ["x"]})], tmp_path / f"out.{name}")
+    assert read_table(tmp_path / f"out.{name}").rows() == [("ff00", "x")]

@@ -1,23 +1,32 @@
 """Runs a job in this process."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
-from densor.batch.jobs import Batches, Totals
+from densor.batch.jobs import Batches, Job
 from densor.batch.overlap import one_ahead
-from densor.tables.io.writing import write_batches
+from densor.batch.totals import Totals
+from densor.registry.version import StoredVersion
+from densor.schemas.choices import Device
+from densor.tables.io.addresses import Address
+from densor.tables.io.writing import check_output, write_batches
 
 Report = Callable[[Totals], None]
 
 
-def write_counted(batches: Batches, output: Path, report: Report) -> None:
+def run(job: Job, stored: StoredVersion, device: Device, output: Address, report: Report) -> None:
+    check_output(output, job.files)
+    write_counted(job.whole(stored.load(device)), output, report)
+
+
+def write_counted(batches: Batches, output: Address, report: Report) -> None:
     """Writes a job's batches, and reports each."""
 
-    def counted() -> Iterator[pl.DataFrame]:
-        for frame, totals in one_ahead(batches):
+    def counted(made: Iterable[tuple[pl.DataFrame, Totals]]) -> Iterator[pl.DataFrame]:
+        for frame, totals in made:
             yield frame
             report(totals)
 
-    write_batches(counted(), output)
+    with one_ahead(batches) as made:
+        write_batches(counted(made), output)

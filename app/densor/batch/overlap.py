@@ -1,17 +1,59 @@
 """Lets reading, computing and writing run at the same time."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+from densor.schemas.cancellation import cancellable, checkpoint
 
 Item = TypeVar("Item")
 
+_POLL_SECONDS = 0.02
 
-def one_ahead(batches: Iterable[Item]) -> Iterator[Item]:
-    """Makes the next batch on a thread while the caller works on this one."""
-    source = iter(batches)
-    with ThreadPoolExecutor(1, thread_name_prefix="densor-batch") as thread:
-        upcoming = thread.submit(next, source, None)
-        while (batch := upcoming.result()) is not None:
-            upcoming = thread.submit(next, source, None)
-            yield batch
+
+@contextmanager
+def one_ahead(items: Iterable[Item], patience: float | None = None) -> Iterator[Iterator[Item]]:
+    """Makes the next item on a thread while the caller works on this one.
+
+    Leaving the block cancels the thread, and waits for it for up to `patience` seconds.
+    """
+    made, wanted = SimpleQueue[Item | BaseException | None](), threading.Semaphore(0)
+    left = threading.Event()
+
+    def make() -> None:
+        try:
+            with cancellable(left.is_set):
+                for item in items:
+                    made.put(item)
+                    wanted.acquire()
+                    checkpoint()
+            made.put(None)
+        except BaseException as error:
+            made.put(error)
+        finally:
+            if isinstance(items, Generator):
+                items.close()
+
+    def take() -> Item | BaseException | None:
+        while True:
+            checkpoint()
+            with suppress(Empty):
+                return made.get(timeout=_POLL_SECONDS)
+
+    def taken() -> Iterator[Item]:
+        while (item := take()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            wanted.release()
+            yield item
+
+    thread = threading.Thread(target=make, name="densor-batch", daemon=True)
+    thread.start()
+    try:
+        yield taken()
+    finally:
+        left.set()
+        wanted.release()
+        thread.join(patience)

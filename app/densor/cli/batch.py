@@ -11,13 +11,14 @@ from densor.cli.options import (
     DeviceOption,
     ModelArgument,
     OutputOption,
+    QueryOption,
     RegistryOption,
 )
 from densor.schemas.choices import Device
-from densor.schemas.errors import DensorError
 
 if TYPE_CHECKING:
-    from densor.batch.jobs import Job, Totals
+    from densor.batch.jobs import Job
+    from densor.batch.totals import Totals
     from densor.registry.version import StoredVersion
 
 SchedulerOption = Annotated[
@@ -29,39 +30,38 @@ def score(
     model: ModelArgument,
     data: DataArgument,
     output: OutputOption,
+    query: QueryOption = None,
     alpha: Annotated[float, Option(help="A p-value up to this is an anomaly.")] = 0.01,
     explain: Annotated[bool, Option("--explain", help="Add unseen, and reasons for anomalies.")] = False,
     keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Pass on a column that the model does not know.")
+        list[str] | None, Option(metavar="COLUMN", help="Pass on a column without the model seeing it.")
     ] = None,
     prefix: Annotated[str, Option(help="Put this before the names of the new columns.")] = "",
     scheduler: SchedulerOption = None,
     device: DeviceOption = "auto",
     registry: RegistryOption = DEFAULT_REGISTRY,
 ) -> None:
-    """Write a file's rows with log_prob, p_value, risk and anomaly added."""
-    from densor.cli.output import say
+    """Write the rows with log_prob, p_value, risk and anomaly added."""
+    from densor.cli.output import say, writing_to
     from densor.registry.store import Registry
     from densor.schemas.api import ScoreOptions
     from densor.schemas.validation import checked
+    from densor.tables.io.sources import Source
 
     checked(ScoreOptions, alpha=alpha)
-    stored = Registry(registry).resolve(model)
+    stored, source = Registry(registry).resolve(model), Source(*data, query=query)
 
-    from densor.batch.jobs import ScoreJob
+    from densor.batch.jobs import RowJob
+    from densor.batch.scoring import AddScores
 
-    job = ScoreJob(data, alpha, explain, tuple(keep or ()), prefix)
-    totals = _run(job, stored, device, output, scheduler)
-    if totals.missing:
-        say(f"Not in the file, so treated as unobserved: {_listed(sorted(totals.missing))}.", "yellow")
-    if totals.unseen:
-        counts = [f"{rows:,} in {name}" for name, rows in totals.unseen.most_common()]
-        say(f"Values that were rare or absent in training: {_listed(counts)}.", "yellow")
-    share = totals.anomalies / max(1, totals.rows)
-    say(
-        f"Scored {totals.rows:,} rows with {stored} into {output}. "
-        f"Anomalies at alpha {alpha:g}: {totals.anomalies:,} ({share:.2%})."
-    )
+    with writing_to(output) as destination:
+        job = RowJob(source, AddScores(alpha, explain, prefix), tuple(keep or ()))
+        totals = run_job(job, stored, device, output, scheduler)
+        share = totals.anomalies / max(1, totals.rows)
+        say(
+            f"Scored {totals.rows:,} rows with {stored} into {destination}. "
+            f"Anomalies at alpha {alpha:g}: {totals.anomalies:,} ({share:.2%})."
+        )
 
 
 def sample(
@@ -91,7 +91,7 @@ def sample(
 ) -> None:
     """Write synthetic records."""
     from densor.cli.conditions import parse_conditions
-    from densor.cli.output import say
+    from densor.cli.output import say, writing_to
     from densor.registry.store import Registry
     from densor.schemas.api import SampleRequest
     from densor.schemas.validation import checked
@@ -104,22 +104,19 @@ def sample(
     from densor.queries.sample import new_seed
 
     job = SampleJob(n, new_seed() if seed is None else seed, wanted)
-    _run(job, stored, device, output, scheduler)
-    say(f"Drew {n:,} records from {stored} into {output} with --seed {job.seed}.")
+    with writing_to(output) as destination:
+        run_job(job, stored, device, output, scheduler)
+        say(f"Drew {n:,} records from {stored} into {destination} with --seed {job.seed}.")
 
 
-def _listed(items: list[str], most: int = 10) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def _run(
-    job: "Job", stored: "StoredVersion", device: Device, output: Path, scheduler: str | None
+def run_job(
+    job: "Job", stored: "StoredVersion", device: Device, output: str, scheduler: str | None
 ) -> "Totals":
-    from importlib.util import find_spec
-
-    from densor.batch.jobs import Totals
-    from densor.batch.local import write_counted
-    from densor.cli.output import errors, progress_bar
+    """Writes a job's rows under a progress bar, and then says what the user should know about the input."""
+    from densor.batch import local
+    from densor.batch.totals import Totals
+    from densor.cli.output import errors, progress_bar, say
+    from densor.tables.io.extras import require
 
     totals = Totals()
     with progress_bar(str(stored), job.estimate_rows() if errors.is_terminal else None) as update:
@@ -129,11 +126,12 @@ def _run(
             update(completed=totals.rows, note=f"{totals.rows:,} rows")
 
         if scheduler is None:
-            write_counted(job.whole(stored.load(device)), output, report)
-        elif find_spec("distributed"):
+            local.run(job, stored, device, output, report)
+        else:
+            require("distributed", "dask", "--scheduler")
             from densor.batch import cluster
 
             cluster.run(job, stored, device, output, scheduler, report)
-        else:
-            raise DensorError("--scheduler needs Dask: install Densor with its `dask` extra")
+    for notice in totals.notices():
+        say(notice, "yellow")
     return totals

@@ -1,7 +1,6 @@
 """densor evaluate"""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -10,7 +9,9 @@ from densor.cli.options import (
     DEFAULT_REGISTRY,
     DataArgument,
     DeviceOption,
+    LabelOption,
     ModelArgument,
+    QueryOption,
     RegistryOption,
     split_pair,
 )
@@ -26,45 +27,41 @@ def evaluate(
     model: ModelArgument,
     data: DataArgument,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="REPORT.html", help="The page to write.")
+        str | None, Option("--output", "-o", metavar="REPORT.html", help="The page to write.")
     ] = None,
-    label: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."
-        ),
-    ] = None,
+    query: QueryOption = None,
+    label: LabelOption = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="For the synthetic rows.")] = 0,
     registry: RegistryOption = DEFAULT_REGISTRY,
     device: DeviceOption = "auto",
 ) -> None:
     """Measure a model on rows it was not trained on, and write a report."""
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{output}: the report is a web page; end its name in .html")
-
-    from densor.cli.output import progress_bar, say
+    from densor.cli.output import progress_bar, say, writing_to
     from densor.registry.store import Registry
-    from densor.tables.io.reading import read_batches
+    from densor.tables.io.addresses import STANDARD_STREAM, locate
+    from densor.tables.io.sources import Source
     from densor.tables.io.writing import replacing
 
-    stored = Registry(registry).resolve(model)
-    columns = next(read_batches(data, 1)).columns
+    if output and output != STANDARD_STREAM and not locate(output).name.lower().endswith((".html", ".htm")):
+        raise InputError(f"{output}: the report is a web page; end its name in .html")
+    stored, source = Registry(registry).resolve(model), Source(*data, query=query)
     anomalous = None
-    if label and label not in columns and "=" in label:
-        label, anomalous = split_pair(label, "--label", columns)
+    if label and "=" in label and label not in source.columns:
+        label, anomalous = split_pair(label, "--label", source.columns)
 
-    with progress_bar("Evaluating", None):
+    with progress_bar("Evaluating", None), source.naming_files():
         from densor.evaluation import measure, report
 
         loaded = stored.load(device)
-        batches = read_batches(data, _BATCH_CELLS // len(loaded.table.columns))
+        batches = source.batches(_BATCH_CELLS // len(loaded.table.columns), last=True)
         evaluation = measure.evaluate(loaded, batches, label, anomalous, seed)
-    say(f"{stored} on {evaluation.rows:,} rows of {data}", style="bold")
-    _summarise(evaluation)
-    if output:
-        with replacing(output) as file:
-            file.write(report.render(evaluation, str(stored), data.name).encode())
-        say(f"Wrote {output}")
+    with writing_to(output) as destination:
+        say(f"{stored} on {evaluation.rows:,} rows of {source}", style="bold")
+        _summarise(evaluation)
+        if output:
+            with replacing(output) as file:
+                file.write(report.render(evaluation, str(stored), source.name).encode())
+            say(f"Wrote {destination}")
 
 
 def _summarise(evaluation: "Evaluation") -> None:

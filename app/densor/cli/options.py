@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,17 +8,33 @@ from typer import Argument, Option
 from densor.schemas.choices import Device
 from densor.schemas.errors import InputError
 
-DEFAULT_REGISTRY = Path("models")
+DEFAULT_REGISTRY = "models"
 
 ModelArgument = Annotated[str, Argument(metavar="MODEL", help="NAME, NAME@VERSION or NAME@ALIAS.")]
 DataArgument = Annotated[
-    Path, Argument(metavar="DATA", help="CSV, TSV, JSON Lines, Parquet, Arrow, Excel or .npy.")
+    list[str],
+    Argument(
+        metavar="DATA...", help="Files, folders, patterns, s3:// addresses, a database URL, or - for CSV."
+    ),
+]
+QueryOption = Annotated[
+    str | None, Option("--query", metavar="SQL", help="The rows to read from a database.")
+]
+LabelOption = Annotated[
+    str | None,
+    Option(metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."),
 ]
 OutputOption = Annotated[
-    Path, Option("--output", "-o", metavar="OUT", help="The file to write. Its extension names the format.")
+    str,
+    Option(
+        "--output", "-o", metavar="OUT", help="A file or s3:// address, in its extension's format; - for CSV."
+    ),
 ]
 RegistryOption = Annotated[
-    Path, Option("--registry", envvar="DENSOR_REGISTRY", metavar="DIR", help="The folder of models.")
+    str,
+    Option(
+        "--registry", envvar="DENSOR_REGISTRY", metavar="DIR", help="The models' folder or s3:// address."
+    ),
 ]
 DeviceOption = Annotated[
     Device, Option("--device", envvar="DENSOR_DEVICE", help="auto takes a GPU if there is one.")

@@ -24,6 +24,16 @@ def say(line: str = "", style: str | None = None) -> None:
     console.print(printable(line), style=style, soft_wrap=True)
 
 
+@contextmanager
+def writing_to(output: str | None) -> Iterator[str]:
+    """Gives the output's name for messages. If it is standard output, they all go to standard error."""
+    console.stderr = output == "-"
+    try:
+        yield "standard output" if console.stderr else str(output)
+    finally:
+        console.stderr = False
+
+
 def complain(line: str) -> None:
     errors.print(printable(f"error: {line}"), style="red", soft_wrap=True)
 
@@ -35,7 +45,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
     # A log has no edge to wrap at.
-    (console if console.is_terminal else Console(markup=False, emoji=False, width=200)).print(table)
+    wide = Console(markup=False, emoji=False, width=200, stderr=console.stderr)
+    (console if console.is_terminal else wide).print(table)
 
 
 def printable(text: str) -> str:

@@ -10,12 +10,14 @@ from densor.cli.options import (
     DEFAULT_REGISTRY,
     DataArgument,
     DeviceOption,
+    LabelOption,
+    QueryOption,
     RegistryOption,
     only_given,
     split_pair,
 )
 from densor.schemas.choices import Family
-from densor.schemas.errors import NotFoundError
+from densor.schemas.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -28,10 +30,12 @@ if TYPE_CHECKING:
 def train(
     data: DataArgument,
     name: Annotated[str, Option("--name", metavar="NAME", help="The name to register the model under.")],
+    query: QueryOption = None,
     family: Annotated[Family | None, Option(help="[default: made]")] = None,
     valid: Annotated[
-        Path | None, Option(metavar="FILE", help="Validate on these rows, not on a share of DATA.")
+        str | None, Option(metavar="DATA", help="Validate on these rows, not on a share of the others.")
     ] = None,
+    valid_query: Annotated[str | None, Option(metavar="SQL", help="If --valid is a database.")] = None,
     recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Options and network sizes.")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Finish the fit in this time.")] = None,
@@ -42,12 +46,7 @@ def train(
     normal: Annotated[
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
     ] = None,
-    label: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."
-        ),
-    ] = None,
+    label: LabelOption = None,
     timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")] = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version live.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Inherit nothing from the live version.")] = False,
@@ -63,12 +62,18 @@ def train(
     from densor.registry.store import Registry, check_name
     from densor.schemas.options import TrainOptions
     from densor.schemas.validation import checked
-    from densor.tables.io.reading import read_table
+    from densor.tables.io.sources import Source
     from densor.training.inheritance import Predecessor, layered
     from densor.training.recipes import load_recipe
 
     check_name(name)
-    store, frame = Registry(registry), read_table(data)
+    store, source = Registry(registry), Source(*data, query=query)
+    if valid_query and not valid:
+        raise InputError("--valid-query needs a database URL as --valid")
+    held_out = Source(valid, query=valid_query) if valid else None
+    store.names()  # A registry that is down should not cost the user a training run.
+    live = None if fresh else _live_version(store, name)
+    frame = source.read()
     given = only_given(
         family=family,
         seed=seed,
@@ -81,8 +86,7 @@ def train(
         device=None if device == "auto" else device,
     )
     options = layered(load_recipe(recipe) if recipe else TrainOptions(), checked(TrainOptions, **given))
-    say(f"Read {frame.height:,} rows from {data}.")
-    live = None if fresh else _live_version(store, name)
+    say(f"Read {frame.height:,} rows from {source}.")
 
     def on_table(table: "Table", used: TrainOptions) -> None:
         if live:
@@ -90,7 +94,7 @@ def train(
         show_columns(table)
 
     inherit = live and Predecessor(live.card().options, live.table())
-    model = fit_with_progress(frame, options, valid=valid, inherit=inherit, on_table=on_table)
+    model = fit_with_progress(frame, options, valid=held_out, inherit=inherit, on_table=on_table)
     show_results(model.card)
     _register(store, name, model, promote)
 

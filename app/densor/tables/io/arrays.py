@@ -1,5 +1,6 @@
 """NumPy arrays as frames, and back."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,8 @@ def _native(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def from_array(name: str, values: NDArray[Any]) -> pl.Series:
+    if values.dtype.kind in "cV":
+        raise InputError(f"column {name!r} holds values of type {values.dtype}, which cannot be modelled")
     if values.dtype == object:
         return from_objects(name, [None if value != value else value for value in values])
     return pl.Series(name, _native(values), nan_to_null=True)
@@ -41,11 +44,13 @@ def from_array(name: str, values: NDArray[Any]) -> pl.Series:
 
 def from_objects(name: str, values: list[Any]) -> pl.Series:
     """Values of mixed or foreign types become text, which the column's kind then reads."""
-    types = {type(value) for value in values} - {type(None)}
+    types = set(map(type, values)) - {type(None)}
     if len(types) <= 1 or types == {int, float}:
-        series = pl.Series(name, values, strict=False)
-        if series.dtype != pl.Object and series.null_count() == sum(value is None for value in values):
-            return series
+        with suppress(TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
+            series = pl.Series(name, values, pl.Float64 if len(types) > 1 else None, strict=False)
+            nulls = series.null_count()
+            if series.dtype != pl.Object and (not nulls or nulls == sum(value is None for value in values)):
+                return series
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
@@ -14,17 +13,11 @@ PANDAS_INDEX = r"^__(index_level_\d+|null_dask_index)__$"
 """pandas stores a frame's unnamed index as a column, which was never part of the table."""
 
 
-def read(source: Path | bytes) -> Iterator[pl.DataFrame]:
-    """Bytes are a stream, as HTTP carries it; a path is an Arrow (Feather) file."""
-    if isinstance(source, bytes):
-        table = pa.ipc.open_stream(source).read_all()
-        table.validate(full=True)
-        yield to_frame(table)
-        return
-    with pa.OSFile(str(source)) as file:
-        reader = pa.ipc.open_file(file)
-        yield to_frame(reader.schema.empty_table())
-        yield from (to_frame(reader.get_batch(index)) for index in range(reader.num_record_batches))
+def read(file: IO[bytes]) -> Iterator[pl.DataFrame]:
+    """An Arrow (Feather) file. The first frame has no rows."""
+    reader = pa.ipc.open_file(file)
+    yield to_frame(reader.schema.empty_table())
+    yield from (to_frame(reader.get_batch(index)) for index in range(reader.num_record_batches))
 
 
 def to_frame(table: pa.Table | pa.RecordBatch) -> pl.DataFrame:

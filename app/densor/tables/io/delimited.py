@@ -1,133 +1,169 @@
-"""CSV and TSV, in whatever dialect and encoding they were saved."""
+"""CSV and TSV, in whatever dialect and encoding they were saved. One pass, so a pipe will do."""
 
-import codecs
 import csv
 import io
-from collections import deque
+import re
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice
-from typing import IO, NamedTuple
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice
+from typing import IO
 
-import clevercsv
 import polars as pl
 import polars.selectors as cs
 import pyarrow as pa
 import pyarrow.csv
 
+from densor.schemas.cancellation import CancelledError
 from densor.schemas.errors import InputError
 from densor.tables.io import sheets
-from densor.tables.io.encoding import encoding_of
+from densor.tables.io.budget import CELL_BYTES, Budget
+from densor.tables.io.encoding import text_pieces
+from densor.tables.io.header import HEAD_ROWS, Header
 
-MAX_ROW_BYTES = 1 << 22
+MAX_ROW_CHARACTERS = 1 << 22
 
 _DELIMITERS = set(",;\t|")
-_HEAD_BYTES = 1 << 20
+_BLOCK_CHARACTERS = 1 << 21
+_HEAD_CHARACTERS = 1 << 20
 _DIALECT_CHARACTERS = 1 << 13
-
-csv.field_size_limit(max(csv.field_size_limit(), _HEAD_BYTES))
-
-
-class _Shape(NamedTuple):
-    encoding: str
-    delimiter: str
-    rows_above_data: int
-    names: list[str]
+_SKIPPED_ROW_BYTES = 512
+"""Each costs a call into Python, which takes as long as parsing this many bytes."""
 
 
-def read(file: IO[bytes], delimiter: str) -> Iterator[pl.DataFrame]:
+def read(file: IO[bytes], delimiter: str, budget: Budget) -> Iterator[pl.DataFrame]:
     """Every column as text. `delimiter` is the one to expect; the file's own wins."""
-    shape = _shape_of(file, delimiter)
-    padding = None
-    for block in _blocks(file, shape):
-        frame = sheets.undo_defuse(sheets.tidy(block))
+    return sheets.refusing_totals(_read(file, delimiter, budget))
+
+
+def _read(file: IO[bytes], delimiter: str, budget: Budget) -> Iterator[pl.DataFrame]:
+    pieces, head = text_pieces(file), ""
+    while len(head) < _HEAD_CHARACTERS and (piece := next(pieces, None)) is not None:
+        head += piece
+    delimiter = _delimiter_of(head, delimiter)
+    rows, ends = _rows(head, delimiter)
+    header = Header.find(rows)
+    names, start, padding = header.names(), ends[header.row], None
+    for line, block in _blocks(chain([head[start:]], pieces), delimiter, 1 + _count_lines(head[:start])):
+        frame = sheets.tidy(_parse(block, line, delimiter, header, names, budget))
+        if (repeats := header.repeats(frame)).any():
+            frame = frame.filter(~repeats)
+        header.check_order(frame)
+        budget.spend(rows=frame.height)
         padding = sheets.padding(frame) if padding is None else padding
         if stray := set(padding) - set(sheets.padding(frame)):
             raise InputError(f"{min(stray).replace('_', ' ')} has values but no name in the header")
-        yield frame.drop(padding)
+        yield sheets.undo_defuse(frame.drop(padding))
 
 
-def _shape_of(file: IO[bytes], expected: str) -> _Shape:
-    encoding = encoding_of(file)
-    head = codecs.getincrementaldecoder(encoding)().decode(file.read(_HEAD_BYTES))
-    file.seek(0)
-    delimiter = _delimiter_of(head, expected)
-    rows = _rows(head, delimiter)
-    header = sheets.find_header(rows)
-    return _Shape(encoding, delimiter, header + 1, sheets.column_names(rows[header]))
-
-
-def _rows(head: str, delimiter: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return list(islice(reader, sheets.HEAD_ROWS))
+def _rows(head: str, delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and where each ends."""
+    text, rows, ends = io.StringIO(head, newline=""), [], []
+    # The module refuses a very long cell, which can only lie below the header.
+    with suppress(csv.Error):
+        for row in islice(csv.reader(text, delimiter=delimiter, skipinitialspace=True), HEAD_ROWS):
+            rows.append(row)
+            ends.append(text.tell())
+    if head.strip() and not rows:
+        raise InputError("the first row is too long to hold column names")
+    sheets.check_width(max(map(len, rows), default=0))
+    return rows, ends
 
 
 def _delimiter_of(head: str, expected: str) -> str:
     # Text full of other delimiters can mislead the sniffer, so a clean file never meets it.
-    rows = _rows(head, expected)
-    if len({len(row) for row in rows}) == 1 and len(rows[0]) > 1 and not _DELIMITERS & set("".join(rows[0])):
-        return expected
+    with suppress(InputError):
+        rows, _ = _rows(head, expected)
+        is_even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
+        if is_even and not _DELIMITERS & set("".join(rows[0])):
+            return expected
+
+    import clevercsv  # It takes a fifth of a second to import.
+
     whole_lines = head[:_DIALECT_CHARACTERS].rpartition("\n")[0] or head[:_DIALECT_CHARACTERS]
     dialect = clevercsv.Sniffer().sniff(whole_lines.replace("\0", ""), delimiters=sorted(_DELIMITERS))
     return (dialect and dialect.delimiter) or expected
 
 
-def _blocks(file: IO[bytes], shape: _Shape) -> Iterator[pl.DataFrame]:
-    ragged: list[pyarrow.csv.InvalidRow] = []
+def _blocks(pieces: Iterable[str], delimiter: str, line: int) -> Iterator[tuple[int, str]]:
+    """Whole rows, with the number of their first line. There is at least one block."""
+    text = ""
+    for piece in pieces:
+        text += piece
+        if len(text) < _BLOCK_CHARACTERS:
+            continue
+        if end := _end_of_rows(text, delimiter):
+            block, text = text[:end], text[end:]
+            yield line, block
+            line += _count_lines(block)
+        elif len(text) > MAX_ROW_CHARACTERS:
+            raise InputError(f"line {line} starts a row of over 4 MB, or opens a quote that is never closed")
+    text += "\n"
+    if (end := _end_of_rows(text, delimiter)) < len(text):
+        raise InputError(f"line {line + _count_lines(text[:end])} opens a quote that is never closed")
+    yield line, text
+
+
+def _end_of_rows(text: str, delimiter: str) -> int:
+    """Just past the last line end that is not inside a quoted cell."""
+    if '"' not in text:
+        return max(text.rfind("\n"), text.rfind("\r")) + 1
+    return match.end() if (match := _whole_rows(delimiter).match(text)) else 0
+
+
+@cache
+def _whole_rows(delimiter: str) -> re.Pattern[str]:
+    """As in Arrow's parser, a quote opens a cell only at the cell's start."""
+    within_a_cell = rf"[^{delimiter}\r\n]"
+    quoted, literal = rf'(?<!{within_a_cell})"[^"]*+(?:""[^"]*+)*+"', rf'(?<={within_a_cell})"'
+    return re.compile(rf'(?:(?:[^"\r\n]++|{quoted}|{literal})*+[\r\n]++)++')
+
+
+def _count_lines(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def _parse(
+    block: str, line: int, delimiter: str, header: Header, names: list[str], budget: Budget
+) -> pl.DataFrame:
+    faults: list[BaseException] = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(shape.delimiter, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
+        """For a row of another length. Arrow would swallow an exception."""
+        try:
+            budget.spend(_SKIPPED_ROW_BYTES)
+            if header.is_furniture(next(iter(_rows(row.text, delimiter)[0]), [])):
+                return "skip"
+            raise _ragged(row, line + _lines_before(row.text, block), delimiter)
+        except (InputError, CancelledError, KeyboardInterrupt, SystemExit) as fault:
+            faults.append(fault)
+            return "error"
 
-    block, rows = pl.DataFrame(schema=dict.fromkeys(shape.names, pl.String)), shape.rows_above_data
+    data = block.encode()
     try:
-        reader = _open(file, shape, judge)
-        for block in map(pl.DataFrame, reader):
-            rows += block.height
-            yield block
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        row = ragged[0]
-        raise InputError(
-            f"row {row.number} has {row.actual_columns} of the header's {row.expected_columns} cells"
-            if row.actual_columns < row.expected_columns
-            else f"row {row.number} has more cells than the header; quote text that holds {shape.delimiter!r}"
-        ) from None
-    if block.is_empty():
-        yield block
-    elif "\n" in block[-1, -1] and not _ends_in_a_quote(file):
-        # The parser takes all that follows for one cell, and says nothing.
-        raise InputError(f"row {rows} opens a quote that is never closed")
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=judge),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        raise faults[0] if faults else error from None
+    budget.spend(max(len(data), CELL_BYTES * table.num_rows * len(names)))
+    return pl.DataFrame(table)
 
 
-def _ends_in_a_quote(file: IO[bytes]) -> bool:
-    file.seek(0)
-    tail = deque(iter(partial(file.read, _HEAD_BYTES), b""), maxlen=2)
-    return b"".join(tail).rstrip(b" \r\n\0").endswith(b'"')
+def _lines_before(row: str, block: str) -> int:
+    found = re.search(rf"(?<![^\r\n]){re.escape(row)}[\r\n]", block)
+    return _count_lines(block[: found.start()]) if found else 0
 
 
-def _open(file: IO[bytes], shape: _Shape, judge: object) -> Iterable[pa.RecordBatch]:
-    reader: Iterable[pa.RecordBatch] = pyarrow.csv.open_csv(
-        file,
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=MAX_ROW_BYTES,
-            column_names=shape.names,
-            skip_rows_after_names=shape.rows_above_data,
-            encoding=shape.encoding,
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=shape.delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=judge,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(shape.names, pa.string())),
-    )
-    return reader
+def _ragged(row: pyarrow.csv.InvalidRow, line: int, delimiter: str) -> InputError:
+    if row.actual_columns < row.expected_columns:
+        return InputError(
+            f"line {line} has {row.actual_columns} of the header's {row.expected_columns} cells"
+        )
+    return InputError(f"line {line} has more cells than the header; quote text that holds {delimiter!r}")
 
 
 def write(frames: Iterable[pl.DataFrame], file: IO[bytes], delimiter: str) -> None:

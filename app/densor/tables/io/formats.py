@@ -1,14 +1,16 @@
 """Which formats there are, and how a file's name tells them apart."""
 
-from pathlib import Path
+from pathlib import PurePath
 from typing import Literal
 
 from densor.schemas.errors import InputError
+from densor.tables.io.addresses import Location
 
 Format = Literal["csv", "tsv", "parquet", "arrow", "jsonl", "xlsx", "npy"]
 
 DELIMITERS = {"csv": ",", "tsv": "\t"}
 TEXT_FORMATS = (*DELIMITERS, "jsonl")
+GZIP_MAGIC = b"\x1f\x8b"
 
 _EXTENSIONS: dict[str, Format] = {
     ".csv": "csv",
@@ -24,18 +26,24 @@ _EXTENSIONS: dict[str, Format] = {
 }
 
 
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def is_gzipped(name: str) -> bool:
+    return name.lower().endswith(".gz")
 
 
-def format_of(path: Path) -> Format:
-    """The format that the extension names. A folder stands for partitioned Parquet."""
-    if path.is_dir():
-        return "parquet"
-    format = _EXTENSIONS.get((path.with_suffix("") if is_gzipped(path) else path).suffix.lower())
-    if format is None or (is_gzipped(path) and format not in TEXT_FORMATS):
+def extension_of(name: str) -> str:
+    """In lower case, and less any `.gz`."""
+    return PurePath(name.lower().removesuffix(".gz")).suffix
+
+
+def known_format(name: str) -> Format | None:
+    format = _EXTENSIONS.get(extension_of(name))
+    return None if is_gzipped(name) and format not in TEXT_FORMATS else format
+
+
+def format_of(location: Location) -> Format:
+    if (format := known_format(location.name)) is None:
         raise InputError(
-            f"{path}: unknown file type; use .csv, .tsv or .jsonl (each also with .gz), "
+            f"{location}: unknown file type; use .csv, .tsv or .jsonl (each also with .gz), "
             ".parquet, .arrow, .xlsx or .npy"
         )
     return format

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
 from densor.tables.io.arrays import IMAGE, from_array, from_numpy, from_objects, to_matrix
-from densor.tables.io.reading import read_table
 from densor.tables.io.sheets import check_names
+from densor.tables.io.sources import Source
 
 FrameKind = Literal["polars", "pandas", "arrow", "numpy"]
 
@@ -35,15 +34,15 @@ def _kind_of_class(kind: type) -> FrameKind:
 
 
 def to_polars(data: Any) -> pl.DataFrame:
-    """From pandas, polars, Arrow, NumPy, a file's path, a record, a list of them or a dict of columns."""
+    """From pandas, polars, Arrow, NumPy, records, a dict of columns, a `Source`, or its addresses."""
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):
         return data.collect()
     if isinstance(data, np.ndarray):
         return from_numpy(data)
-    if isinstance(data, str | os.PathLike):
-        return read_table(Path(data))
+    if (source := as_source(data)) is not None:
+        return source.read()
     if kind_of(data) == "pandas":
         return _from_pandas(data if data.ndim == 2 else data.to_frame())
     if kind_of(data) == "arrow" or isinstance(data, pl.Series):
@@ -58,13 +57,32 @@ def to_polars(data: Any) -> pl.DataFrame:
     )
 
 
+def as_source(data: Any) -> Source | None:
+    """For an address or a list of them; None for data in memory."""
+    addresses = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(address, str | os.PathLike) for address in addresses):
+        return Source(*addresses)
+    return data if isinstance(data, Source) else None
+
+
 def as_records(data: Any) -> list[dict[str, Any]] | None:
     """A record or a list of them, as a list; None for other data. Unlike rows, records can omit a key."""
-    if isinstance(data, dict) and any(np.ndim(value) == 0 for value in data.values()):
+    if isinstance(data, dict) and (any(map(_is_one_value, data.values())) or _is_one_image(data)):
         return [data]
     if isinstance(data, list | tuple) and all(isinstance(record, dict) for record in data):
         return list(data)
     return None
+
+
+def _is_one_value(value: Any) -> bool:
+    return not isinstance(value, list | tuple) and np.ndim(value) == 0
+
+
+def _is_one_image(record: dict[str, Any]) -> bool:
+    image = record.get(IMAGE) if len(record) == 1 else None
+    if isinstance(image, np.ndarray):
+        return image.ndim in (2, 3)
+    return isinstance(image, list | tuple) and not any(isinstance(row, str) for row in image)
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
@@ -73,13 +91,44 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 
 def _from_pandas_column(name: str, column: Any) -> pl.Series:
-    if column.dtype == object:
-        return from_objects(name, column.to_numpy(na_value=None).tolist())
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return from_array(name, column.to_numpy())
-    if column.dtype == "category" and column.cat.categories.dtype.kind == "O":
-        column = column.astype("string")
-    return pl.Series(name, column)
+    import pandas
+
+    match column.dtype:
+        case np.dtype(kind="O"):
+            return from_objects(name, column.to_numpy(na_value=None).tolist())
+        case np.dtype(kind="b" | "i" | "u" | "f" | "c"):
+            return from_array(name, column.to_numpy())
+        case pandas.SparseDtype():
+            return _from_pandas_column(name, pandas.Series(np.asarray(column)))
+        case pandas.PeriodDtype():
+            return _period_starts(name, column)
+        case pandas.IntervalDtype():
+            return _from_pandas_column(name, column.astype("category"))
+        case pandas.CategoricalDtype():
+            return _from_categorical(name, column)
+    try:
+        series = pl.Series(name, column)
+    except (TypeError, ValueError, NotImplementedError, pl.exceptions.PolarsError):
+        series = None
+    if series is None or isinstance(series.dtype, pl.BaseExtension):  # Another library's own type.
+        return _from_pandas_column(name, column.astype(object))
+    return series
+
+
+def _period_starts(name: str, column: Any) -> pl.Series:
+    starts = pl.Series(name, column.dt.to_timestamp())
+    return starts.dt.date() if column.dtype.freq.rule_code[0] in "DBWMQY" else starts
+
+
+def _from_categorical(name: str, column: Any) -> pl.Series:
+    """Text and intervals are labels. Numbers and times keep their type, which polars cannot categorise."""
+    codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+    categories = column.cat.categories
+    if categories.inferred_type != "interval":
+        values = _from_pandas_column(name, categories.to_series())
+        if values.dtype.is_temporal() or values.dtype.is_numeric() or values.dtype == pl.Boolean:
+            return values.gather(codes)
+    return pl.Series(name, list(map(str, categories)), pl.Categorical).gather(codes)
 
 
 def frame_like(result: pl.DataFrame, like: Any) -> Any:

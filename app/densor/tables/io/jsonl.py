@@ -2,59 +2,82 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 import polars as pl
+import polars.selectors as cs
 
 from densor.schemas.errors import InputError, TooLargeError
-from densor.tables.io.encoding import encoding_of
+from densor.tables.io.budget import CELL_BYTES, Budget
+from densor.tables.io.encoding import text_pieces
 from densor.tables.io.sheets import check_width
 
-_BLOCK = 1 << 22
+_BLOCK = 1 << 20
+_MOST_CELLS_A_BLOCK = 1 << 23
 _MOST_CELLS_A_CHARACTER = 4
 _KEY = r'[{,]\s*"(?:[^"\\]|\\.)*"\s*:'
+_NULL_IN_A_LIST = re.compile(r"[\[,]\s*+null")
 
 
-def read(file: IO[bytes]) -> Iterator[pl.DataFrame]:
-    """Two passes, so that every batch has the columns and types of the whole file."""
-    with io.TextIOWrapper(file, encoding_of(file)) as text:
-        survey = _Survey()
-        if not (shapes := list(_blocks(text, survey.shape_of))):
-            raise InputError("the file is empty")
-        text.seek(0)
-        schema = pl.concat(shapes, how="diagonal_relaxed").schema
-        yield from _blocks(text, lambda block: pl.read_ndjson(block.encode(), schema=schema))
+def survey(file: IO[bytes], budget: Budget) -> pl.Schema:
+    """A first pass, so that every batch has the columns and types of the whole file."""
+    if not (shapes := list(_blocks(file, _Survey(budget).shape_of))):
+        raise InputError("the file is empty")
+    return pl.concat(shapes, how="diagonal_relaxed").schema
+
+
+def read(file: IO[bytes], schema: pl.Schema) -> Iterator[pl.DataFrame]:
+    return _blocks(file, lambda block: pl.read_ndjson(block.encode(), schema=schema))
 
 
 class _Survey:
-    """Work and memory go by lines times keys, which a small file of ever new keys could make huge."""
+    """Work and memory go by objects times keys, which a small file of ever new keys could make huge."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
         self.keys: set[str] = set()
-        self.lines = self.characters = 0
+        self.objects = 0
+        self.densest = 0.0
 
     def shape_of(self, block: str) -> pl.DataFrame:
-        found = pl.Series([block]).str.extract_all(_KEY)[0].unique()
-        self.keys.update(found.str.strip_chars("{,: \t"))
-        self.lines += block.count("\n") + 1
-        self.characters += len(block)
+        text = pl.Series([block])
+        self.budget.spend(rows=text.str.count_matches(r"(?m)^\s*\{")[0])
+        self.keys.update(text.str.extract_all(_KEY)[0].unique().str.strip_chars("{,: \t"))
         check_width(len(self.keys))
-        if len(self.keys) * self.lines > _MOST_CELLS_A_CHARACTER * max(self.characters, _BLOCK):
+        objects = block.count("{") + len(_NULL_IN_A_LIST.findall(block))
+        self.objects += objects
+        allowed = max(_MOST_CELLS_A_BLOCK, _MOST_CELLS_A_CHARACTER * len(block))
+        self.densest = max(self.densest, objects / allowed)
+        if len(self.keys) * self.densest > 1:
             raise TooLargeError(f"the lines have {len(self.keys):,} different keys but only a few each")
+        self.budget.check(CELL_BYTES * max(len(self.keys) * self.objects, block.count(",")))
         return pl.DataFrame(schema=pl.scan_ndjson(block.encode(), infer_schema_length=None).collect_schema())
 
 
-def _blocks(text: IO[str], parse: Callable[[str], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _blocks(file: IO[bytes], parse: Callable[[str], pl.DataFrame]) -> Iterator[pl.DataFrame]:
     first_line = 1
-    while lines := text.readlines(_BLOCK):
-        if block := "".join(lines).strip():
+    for block in _whole_lines(file):
+        if block.strip():
             try:
-                yield parse(block)
+                yield parse(block.strip())
             except pl.exceptions.PolarsError:
-                _name_the_bad_line(lines, first_line)
+                _name_the_bad_line(block.split("\n"), first_line)
                 raise
-        first_line += len(lines)
+        first_line += block.count("\n")
+
+
+def _whole_lines(file: IO[bytes]) -> Iterator[str]:
+    newlines, text = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in map(newlines.decode, text_pieces(file)):
+        lines, end, rest = piece.rpartition("\n")
+        if end and len(text) >= _BLOCK:
+            yield text + lines + end
+            text = rest
+        else:
+            text += piece
+    yield text
 
 
 def _name_the_bad_line(lines: list[str], first_line: int) -> None:
@@ -72,4 +95,4 @@ def _name_the_bad_line(lines: list[str], first_line: int) -> None:
 
 def write(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     for frame in frames:
-        file.write(frame.write_ndjson().encode())
+        file.write(frame.with_columns(cs.binary().bin.encode("hex")).write_ndjson().encode())

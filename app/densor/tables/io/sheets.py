@@ -1,10 +1,9 @@
-"""What tables made for people have in common: title rows, blank rows, padding, and formulas."""
+"""What tables made for people have in common: blank rows, totals, padding, and formulas."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import mode
 
 import polars as pl
 import polars.selectors as cs
@@ -14,46 +13,13 @@ from densor.schemas.errors import InputError, TooLargeError
 MAX_COLUMNS = 16_384
 """As many as an Excel sheet has."""
 
-HEAD_ROWS = 200
-"""The header is looked for in this many rows."""
+SPACE = " \t\r\n\0\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+"""The last is a byte-order mark, which files joined end to end have in the middle."""
 
-Row = Sequence[str]
-
-_SPACE = " \t\r\n\0\N{NO-BREAK SPACE}"
+_TAIL_ROWS = 200
 _FORMULA = r"'*\s*[=+\-@\t\r]"
 _SIGNED_NUMBER = r"^[+-]\p{Sc}?[\d.,' ]*([eE][+-]?\d+)? ?[%\p{Sc}]?$"
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_DECIMAL = re.compile(r"[+-]?\d*[.,]\d+")
-
-
-def find_header(rows: Sequence[Row]) -> int:
-    """The index of the row that names the columns. Titles above it are short, or stand apart."""
-    extents = [_extent(row) for row in rows]
-    filled = [index for index, extent in enumerate(extents) if extent]
-    if not filled:
-        raise InputError("the file is empty")
-    usual_length = mode(len(rows[index]) for index in reversed(filled))
-    width = max(extents[index] for index in filled if len(rows[index]) == usual_length)
-
-    def is_title(index: int) -> bool:
-        stands_apart = extents[index + 1 : index + 2] == [0]
-        return extents[index] < width and (2 * extents[index] <= width or stands_apart)
-
-    return next(index for index in filled if not is_title(index))
-
-
-def _extent(row: Row) -> int:
-    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
-
-
-def column_names(header: Row) -> list[str]:
-    """Trimmed and checked. A column without a name is called after its position."""
-    names = [cell.strip().lstrip("\ufeff") for cell in header]
-    if number := next(filter(_DECIMAL.fullmatch, names), None):
-        raise InputError(f"the first row holds the number {number}; add a row of column names above it")
-    names = [re.sub(f"^'({_FORMULA})", r"\1", name) or _unnamed(index) for index, name in enumerate(names)]
-    check_names(names)
-    return names
 
 
 def check_width(columns: int) -> None:
@@ -68,7 +34,7 @@ def check_names(names: Sequence[str]) -> None:
             raise InputError(f"{count} columns are named {name!r}; rename or remove all but one")
 
 
-def _unnamed(index: int) -> str:
+def unnamed(index: int) -> str:
     return f"column_{index + 1}"
 
 
@@ -77,13 +43,17 @@ def padding(frame: pl.DataFrame) -> list[str]:
     return [
         column.name
         for index, column in enumerate(frame)
-        if column.name == _unnamed(index) and column.null_count() == frame.height
+        if column.name == unnamed(index) and column.null_count() == frame.height
     ]
+
+
+def trim(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(cs.string().str.strip_chars(SPACE).replace("", None))
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:
     """Trims text, turns empty text into null and drops blank rows."""
-    frame = frame.with_columns(cs.string().str.strip_chars(_SPACE).replace("", None))
+    frame = trim(frame)
     if all(column.has_nulls() for column in frame):
         return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     return frame
@@ -93,7 +63,7 @@ def refusing_totals(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Passes the frames on, then raises if the last row sums up the others, since it is no record."""
     tails: list[pl.DataFrame] = []
     for frame in frames:
-        tails = [*tails[-1:], frame.tail(HEAD_ROWS)]
+        tails = [*tails[-1:], frame.tail(_TAIL_ROWS)]
         yield frame
     if _ends_in_totals(pl.concat(tails)):
         raise InputError("the last row holds totals; remove it")
@@ -112,14 +82,17 @@ def _ends_in_totals(tail: pl.DataFrame) -> bool:
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
-    """Puts into text whatever a cell cannot hold: lists and structs as JSON, durations as ISO 8601."""
+    """Puts into text whatever a cell cannot hold: nested values as JSON, bytes as hex, durations as ISO."""
     nested = [
         pl.Series(column.name, [None if cell is None else _as_json(cell) for cell in column.to_list()])
         for column in frame
         if column.dtype.is_nested()
     ]
     return frame.with_columns(
-        *nested, cs.duration().dt.to_string(), cs.by_dtype(pl.Categorical, pl.Enum).cast(pl.String)
+        *nested,
+        cs.binary().bin.encode("hex"),
+        cs.duration().dt.to_string(),
+        cs.by_dtype(pl.Categorical, pl.Enum).cast(pl.String),
     )
 
 
@@ -138,6 +111,10 @@ def _defused(text: pl.Series) -> pl.Series:
     if not (suspect := text.str.contains(f"^{_FORMULA}")).any():
         return text
     return ("'" + text).zip_with((suspect & ~text.str.contains(_SIGNED_NUMBER)).fill_null(False), text)
+
+
+def undefused(name: str) -> str:
+    return re.sub(f"^'({_FORMULA})", r"\1", name)
 
 
 def undo_defuse(frame: pl.DataFrame) -> pl.DataFrame:

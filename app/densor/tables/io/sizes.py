@@ -1,68 +1,69 @@
-"""How large an upload is once unpacked, found without unpacking it into memory."""
+"""How large Arrow data is once unpacked, found without unpacking it."""
 
-import gzip
-import io
 import struct
-import zipfile
 from collections.abc import Iterator
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 from flatbuffers.table import Table
 
-from densor.schemas.errors import TooLargeError
-from densor.tables.io.formats import Format
+from densor.schemas.errors import InputError
+from densor.tables.io.budget import CELL_BYTES
 
-GZIP_MAGIC = b"\x1f\x8b"
+ARRAY_BYTES = 512
+"""What an array costs in bookkeeping, however short it is."""
 
-_CELL_BYTES = 8
-
-
-def check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLargeError(f"the table takes more than {limit:,} bytes once unpacked; send it in parts")
+_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_TEXT_VIEWS = (pa.string_view(), pa.binary_view())
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
-def gunzip(data: bytes, limit: int) -> bytes:
-    with gzip.open(io.BytesIO(data)) as file:
-        unpacked = file.read(limit + 1)
-    check_size(len(unpacked), limit)
-    return unpacked
+def unpacked_size(array: pa.Array) -> int:
+    """The bytes in use once every repeat of a value has its own copy, as it will downstream."""
+    kind, size = array.type, 0
+    if isinstance(kind, pa.BaseExtensionType):
+        return unpacked_size(array.storage)
+    if isinstance(kind, pa.DictionaryType) and not _is_nested(kind.value_type):
+        repeats = pc.sum(_lengths(array.dictionary).take(array.indices)).as_py() or 0
+        size = max(repeats, unpacked_size(array.dictionary))
+    elif isinstance(kind, _LISTS):
+        size = unpacked_size(array.values)
+    elif isinstance(kind, pa.StructType):
+        size = sum(unpacked_size(array.field(index)) for index in range(kind.num_fields))
+    elif _is_nested(kind):
+        raise InputError(f"an upload cannot hold values of type {str(kind)[:100]}; send plain columns")
+    elif kind in (*_TEXT, *_TEXT_VIEWS):
+        size = pc.sum(_lengths(array)).as_py() or 0
+    return ARRAY_BYTES + max(size, len(array) * fixed_size(kind))
 
 
-def declared_size(data: bytes, format: Format) -> int:
-    """The bytes that reading would allocate, going by the format's own metadata."""
-    match format:
-        case "parquet":
-            return sum(_parquet_sizes(data))
-        case "arrow":
-            return sum(map(_message_size, pa.ipc.MessageReader.open_stream(data)))
-        case "xlsx":
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                return sum(member.file_size for member in archive.infolist())
-        case _:
-            return len(data)
+def fixed_size(kind: pa.DataType) -> int:
+    """What one value takes even if it is null."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return fixed_size(kind.storage_type)
+    if isinstance(kind, pa.DictionaryType):
+        return fixed_size(kind.value_type)
+    if isinstance(kind, pa.FixedSizeListType):
+        return max(CELL_BYTES, int(kind.list_size) * fixed_size(kind.value_type))
+    if isinstance(kind, pa.StructType):
+        return max(CELL_BYTES, sum(fixed_size(field.type) for field in kind))
+    return max(CELL_BYTES, kind.byte_width if isinstance(kind, pa.FixedSizeBinaryType) else 0)
 
 
-def frame_size(frame: pl.DataFrame) -> int:
-    """The bytes in use once each repeat of a text has its own copy."""
-    return sum(map(_column_size, frame))
+def _is_nested(kind: pa.DataType) -> bool:
+    return bool(kind.num_fields) or isinstance(kind, pa.DictionaryType | pa.BaseExtensionType)
 
 
-def _column_size(column: pl.Series) -> int:
-    unshared = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
-    return max(len(column), int(unshared.estimated_size()))
+def _lengths(array: pa.Array) -> pa.Array:
+    if array.type in _TEXT_VIEWS and len(array):
+        # A view is four 32-bit words, of which the first is its length.
+        words = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)
+        return pa.array(words[::4], mask=array.is_null().to_numpy(zero_copy_only=False))
+    return pc.binary_length(array) if array.type in _TEXT else pa.repeat(0, len(array))
 
 
-def _parquet_sizes(data: bytes) -> Iterator[int]:
-    metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        for chunk in map(group.column, range(group.num_columns)):
-            yield max(chunk.total_uncompressed_size, _CELL_BYTES * max(chunk.num_values, group.num_rows))
-
-
-def _message_size(message: pa.Message) -> int:
+def message_size(message: pa.Message) -> int:
     """No Arrow library tells a compressed batch's size before inflating it, so this reads the header.
 
     The numbers are the positions of fields in Arrow's Message.fbs.
@@ -73,7 +74,7 @@ def _message_size(message: pa.Message) -> int:
     batch = _child(Table(metadata, struct.unpack_from("<I", metadata)[0]), 2)
     if message.type == "dictionary":
         batch = _child(batch, 1)
-    cells = sum(length for length, _ in _pairs(batch, 1))
+    cells = sum(ARRAY_BYTES + CELL_BYTES * abs(length) for length, _ in _pairs(batch, 1))
     if not _offset(batch, 3):
         return max(cells, int(message.body.size))
     starts = [start for start, length in _pairs(batch, 2) if length]

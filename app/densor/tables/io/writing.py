@@ -3,6 +3,7 @@
 import gzip
 import io
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,18 +13,38 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.tables.io import arrow, delimited, excel, jsonl, npy, parquet
+from densor.tables.io.addresses import STANDARD_STREAM, Address, Location, locate
 from densor.tables.io.formats import DELIMITERS, Format, format_of, is_gzipped
 
 
-def write_batches(batches: Iterable[pl.DataFrame], path: Path) -> None:
-    """Streams the batches to a file in the format its extension names. It appears only when complete."""
-    format = format_of(path)
-    with replacing(path) as file:
-        if is_gzipped(path):
+def write_batches(batches: Iterable[pl.DataFrame], address: Address) -> None:
+    """Streams the batches in the format that the extension names. Standard output gets CSV."""
+    format = "csv" if address == STANDARD_STREAM else format_of(locate(address))
+    with replacing(address) as file:
+        if is_gzipped(locate(address).name):
             with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
                 _write(batches, cast(IO[bytes], packed), format)
         else:
             _write(batches, file, format)
+
+
+def check_output(address: Address, inputs: Iterable[Location] = ()) -> None:
+    """Refuses, before any work is done, to replace a workbook that holds more than the output will."""
+    if address == STANDARD_STREAM:
+        return
+    if isinstance(location := locate(address), Path) and location.is_dir():
+        raise InputError(f"{location} is a folder; name a file to write")
+    if format_of(location) != "xlsx" or not location.is_file():
+        return
+    with location.open("rb") as file:
+        has_others = excel.count_sheets(file) > 1
+    if has_others or any(_is_same(location, input) for input in inputs):
+        lost = "other sheets" if has_others else "notes, formulas and formatting"
+        raise InputError(f"replacing {location} would lose its {lost}; write to a new file")
+
+
+def _is_same(one: Location, other: Location) -> bool:
+    return one.samefile(other) if isinstance(one, Path) and isinstance(other, Path) else one == other
 
 
 def to_bytes(frame: pl.DataFrame, format: Format) -> bytes:
@@ -37,8 +58,19 @@ def to_bytes(frame: pl.DataFrame, format: Format) -> bytes:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` if the block ends well, and vanishes if not."""
+def replacing(address: Address) -> Iterator[IO[bytes]]:
+    """A new file that takes the address only if the block ends well, or standard output for `-`."""
+    if address == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    location = locate(address)
+    with _replacing_file(location) if isinstance(location, Path) else location.replacing() as file:
+        yield file
+
+
+@contextmanager
+def _replacing_file(path: Path) -> Iterator[IO[bytes]]:
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
     path.parent.mkdir(parents=True, exist_ok=True)
