@@ -1,5 +1,8 @@
+"""What a registry promises, in a folder and in a bucket."""
+
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -9,10 +12,15 @@ from densor.registry.version import DOCUMENT, MANIFEST, WEIGHTS
 from densor.schemas.errors import InputError, NotFoundError, RegistryError
 
 
+@pytest.fixture(params=["folder", "bucket"])
+def address(request, tmp_path):
+    return f"{tmp_path if request.param == 'folder' else request.getfixturevalue('bucket')}/models"
+
+
 @pytest.fixture
-def registry(tmp_path, penguins_model):
+def registry(address, penguins_model):
     """Three versions, of which the first is live."""
-    registry = Registry(tmp_path / "models")
+    registry = Registry(address)
     for _ in range(3):
         registry.register("penguins", penguins_model)
     return registry
@@ -65,11 +73,21 @@ def test_a_version_that_would_reject_records_is_promoted_only_by_force(registry,
     assert registry.promote("penguins@4", force=True).live
 
 
-def test_concurrent_writers_never_share_a_number(registry, penguins_model):
+def test_concurrent_writers_never_share_a_number_and_one_goes_live(address, penguins_model):
     with ThreadPoolExecutor(8) as pool:
-        stored = pool.map(lambda _: Registry(registry.root).register("penguins", penguins_model), range(8))
+        stored = list(pool.map(lambda _: Registry(address).register("penguins", penguins_model), range(8)))
 
-    assert sorted(version.version for version in stored) == list(range(4, 12))
+    assert sorted(version.version for version in stored) == list(range(1, 9))
+    assert Registry(address).listing("penguins").history("live") == [v.version for v in stored if v.live]
+    assert sum(version.live for version in stored) == 1
+
+
+def test_concurrent_promotions_are_all_kept(registry):
+    aliases = [f"team{number}" for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda alias: registry.promote("penguins@2", alias), aliases))
+
+    assert registry.listing("penguins").aliases == {"live": 1} | dict.fromkeys(aliases, 2)
 
 
 @pytest.mark.parametrize(
@@ -98,16 +116,27 @@ def test_a_damaged_version_neither_loads_nor_goes_live_but_can_be_removed(regist
 
 def test_a_later_format_is_named(registry):
     path = registry.root / "penguins" / "1" / MANIFEST
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    path.write_bytes(json.dumps(json.loads(path.read_bytes()) | {"format": 99}).encode())
 
     with pytest.raises(RegistryError, match="has format 99"):
         registry.load("penguins")
 
 
-def test_reading_creates_nothing(tmp_path):
-    registry = Registry(tmp_path / "absent")
+def test_reading_creates_nothing(address):
+    registry = Registry(address)
     with pytest.raises(NotFoundError):
         registry.promote("penguins@1")
 
     assert registry.list() == []
-    assert not registry.root.exists()
+    assert not list(
+        registry.root.parent.iterdir() if isinstance(registry.root, Path) else registry.root.keys()
+    )
+
+
+@pytest.mark.parametrize(
+    "address", ["gs://risk/models", "https://u:hunter2@risk/models", "s3://u:hunter2@risk/m"]
+)
+def test_an_address_that_cannot_be_used_is_no_folder(address):
+    with pytest.raises(InputError, match="s3://") as refusal:
+        Registry(address)
+    assert "hunter2" not in str(refusal.value)

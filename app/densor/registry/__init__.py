@@ -1,1 +1,1 @@
-"""Immutable model versions on disk, and the aliases that point at them."""
+"""Immutable model versions in a folder or a bucket, and the aliases that point at them."""

@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from densor.schemas.errors import InputError, NotFoundError, RegistryError
+from densor.schemas.errors import InputError, NotFoundError
 
 LIVE = "live"
 LEDGER = "aliases.json"
@@ -35,10 +34,6 @@ def split_reference(reference: str) -> tuple[str, str]:
     return name, tag if at else LIVE
 
 
-def versions_in(folder: Path) -> list[int]:
-    return sorted(int(path.name) for path in folder.glob("*/") if VERSION.fullmatch(path.name))
-
-
 class Ledger(BaseModel):
     """The only file of a name that ever changes."""
 
@@ -46,6 +41,19 @@ class Ledger(BaseModel):
     """The highest number given out, so that a removed version's number is never used again."""
     history: dict[str, list[int]] = {}
     """Each alias's versions, oldest first. The alias means the last of them whose folder exists."""
+    hidden: list[int] = []
+    """In a bucket: versions that are being written or deleted, or were left so by a crash."""
+    marks: list[str] = []
+    """In a bucket: a random word from each of the latest changes, by which a writer knows its own."""
+
+    def changed(self, **fields: object) -> "Ledger":
+        return self.model_copy(update=fields)
+
+    def showing(self, version: int) -> "Ledger":
+        return self.changed(hidden=[number for number in self.hidden if number != version])
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(exclude_defaults=True).encode()
 
 
 @dataclass(frozen=True)
@@ -56,19 +64,9 @@ class Listing:
     versions: list[int]
     ledger: Ledger
 
-    @classmethod
-    def read(cls, folder: Path) -> "Listing":
-        # The ledger is written before a folder appears, so reading it last never misses a first version.
-        versions = versions_in(folder)
-        try:
-            ledger = Ledger.model_validate_json((folder / LEDGER).read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            ledger = Ledger()
-        except (OSError, ValidationError) as error:
-            raise RegistryError(
-                f"{folder.name}/{LEDGER} is unreadable: remove it and promote again"
-            ) from error
-        return cls(folder.name, versions, ledger)
+    @property
+    def next_version(self) -> int:
+        return max([self.ledger.last, *self.versions]) + 1
 
     @property
     def aliases(self) -> dict[str, int]:
@@ -86,6 +84,11 @@ class Listing:
         return found
 
     def with_history(self, alias: str, versions: list[int]) -> Ledger:
-        return Ledger(
-            last=max([self.ledger.last, *versions]), history=self.ledger.history | {alias: versions}
-        )
+        last = max([self.ledger.last, *versions])
+        return self.ledger.changed(last=last, history=self.ledger.history | {alias: versions})
+
+    def with_version(self, version: int, promote: bool) -> Ledger:
+        """A new version goes live if asked to, or if nothing is live yet."""
+        goes_live = promote or LIVE not in self.aliases
+        ledger = self.with_history(LIVE, [*self.history(LIVE), version]) if goes_live else self.ledger
+        return ledger.showing(version).changed(last=max(ledger.last, version))

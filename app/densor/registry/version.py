@@ -1,4 +1,4 @@
-"""One immutable version on disk: a JSON document, safetensors weights, and a manifest of their checksums."""
+"""One immutable version: a JSON document, safetensors weights, and a manifest of their checksums."""
 
 import hashlib
 import json
@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 from safetensors import SafetensorError
 
-from densor.registry.disk import sync_folder, write_synced
+from densor.registry.backend import reporting_outage
 from densor.registry.migration import FORMAT, migrated_document, migrated_model
 from densor.schemas.card import Card
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, RegistryError
+from densor.tables.io.addresses import Location
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -42,11 +43,11 @@ class StoredVersion:
     digest: str
     """Names the content: equal digests give equal answers, whatever the name and number."""
     live: bool
-    path: Path
+    path: Location
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Path, live: bool) -> "StoredVersion":
+    def open(cls, path: Location, live: bool) -> "StoredVersion":
         name, version = path.parent.name, int(path.name)
         with _reporting_damage(f"{name}@{version}"):
             manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())
@@ -95,18 +96,14 @@ class StoredVersion:
         return data
 
 
-def write_version(folder: Path, model: "Model") -> None:
-    """Fills a new folder with the files of a version."""
+def version_files(model: "Model") -> dict[str, bytes]:
     from safetensors.torch import save
 
     document, tensors = model.dump()
     files = {DOCUMENT: json.dumps(document).encode(), WEIGHTS: save(tensors)}
     checksums = {file: _sha256(data) for file, data in files.items()}
     manifest = Manifest(format=FORMAT, created=datetime.now(UTC).replace(microsecond=0), sha256=checksums)
-    folder.mkdir()
-    for file, data in (files | {MANIFEST: manifest.model_dump_json(indent=2).encode()}).items():
-        write_synced(folder / file, data)
-    sync_folder(folder)
+    return files | {MANIFEST: manifest.model_dump_json(indent=2).encode()}
 
 
 def _sha256(data: bytes) -> str:
@@ -116,7 +113,8 @@ def _sha256(data: bytes) -> str:
 @contextmanager
 def _reporting_damage(label: str) -> Iterator[None]:
     try:
-        yield
+        with reporting_outage():
+            yield
     except OSError as error:
         file = Path(error.filename or "a file").name
         raise RegistryError(f"{label} is damaged: cannot read {file} ({error.strerror})") from error

@@ -1,0 +1,3 @@
+from tests.stores import bucket, store
+
+__all__ = ["bucket", "store"]
