@@ -4,9 +4,9 @@ import pytest
 
 from densor.cli.main import run
 from densor.registry.store import Registry
-from tests.stores import bucket, store
+from tests.stores import bucket, postgres_url, store
 
-__all__ = ["bucket", "store"]
+__all__ = ["bucket", "postgres_url", "store"]
 
 
 class Result(NamedTuple):
