@@ -14,12 +14,20 @@ RUN pip install --constraint constraints.txt .
 
 FROM python:3.11-slim
 
+# On a GPU, Inductor builds its fused kernels at run time, with a C compiler.
+ARG TORCH=cpu
+RUN if [ "$TORCH" != cpu ]; then \
+      apt-get update && apt-get install --yes --no-install-recommends gcc g++ && rm -r /var/lib/apt/lists; \
+    fi
 RUN useradd --uid 10001 --create-home densor && install -d -o densor -g densor /models /cache
 COPY --from=build /opt/densor /opt/densor
 ENV PATH=/opt/densor/bin:$PATH DENSOR_REGISTRY=/models DENSOR_CACHE_DIR=/cache
+# Built kernels are loaded from these. The home folder is read-only under Compose, and its /tmp runs no code.
+ENV TORCHINDUCTOR_CACHE_DIR=/cache/inductor TRITON_CACHE_DIR=/cache/triton
 USER 10001
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=5m --start-interval=1s \
-  CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen('http://127.0.0.1:%s/readyz' % os.getenv('DENSOR_PORT', 8000))"]
+# Unlike urllib, http.client takes no proxy from the environment.
+HEALTHCHECK --interval=5s --timeout=5s --start-period=5m \
+  CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.getenv('DENSOR_PORT') or 8000)); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["densor"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -2,7 +2,13 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(PIP) --editable
+
+# On Linux, PyPI's torch brings 2.7 GB of CUDA libraries. Without an NVIDIA GPU, TORCH=cpu takes PyTorch's own
+# CPU build if it can be had. TORCH=pypi takes PyPI's regardless.
+TORCH ?= $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi --list-gpus > /dev/null 2>&1 && echo cpu || echo pypi)
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 .PHONY: demo install test lint gpu benchmark pins
 
@@ -37,6 +43,8 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time"
+	@[ "$(TORCH)" != cpu ] || $(PIP) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch 2> /dev/null \
+	  || echo "No CPU build of torch could be had, so pip takes its usual one"
 	$(INSTALL) .
 	@touch $@
 

@@ -20,13 +20,13 @@ services:
     volumes:
       - models:/models
       - graphs:/cache
-      - ./data:/data:ro
+      - ./data:/data:ro  # The folder is in the repository, or Docker would create it for root.
 
   service:
     <<: *hardened
     build: .
-    # Only nginx can reach it, and nginx is published on loopback. Keys apply whenever they are set.
-    command: [serve, --host, 0.0.0.0, --no-auth]
+    # Only nginx can reach it, and nginx is published on loopback. A domain name needs keys.
+    command: [serve, --host, 0.0.0.0, --private-network]
     environment:
       DENSOR_API_KEYS: ${DENSOR_API_KEYS:-}
       DENSOR_DEFAULT_MODEL: ${DENSOR_DEFAULT_MODEL:-penguins}

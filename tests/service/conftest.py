@@ -1,9 +1,11 @@
 import shutil
 
+import httpx
 import pytest
 
 from densor.registry.store import Registry
 from tests.servers import running
+from tests.service import traffic
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +34,25 @@ def stocked(tmp_path_factory, penguins_model):
 def registry(stocked, tmp_path):
     """A copy that a test may change."""
     return Registry(shutil.copytree(stocked, tmp_path / "models"))
+
+
+@pytest.fixture(params=["express", "gateway"])
+def transport(request, monkeypatch):
+    """Runs a test through each transport. The express lane leaves a path with an escape to the gateway."""
+    if request.param == "gateway":
+        send = httpx.Client.send
+
+        def send_escaped(client, request, **options):
+            request.url = request.url.copy_with(
+                raw_path=traffic.routed(request.url.raw_path.decode()).encode()
+            )
+            return send(client, request, **options)
+
+        monkeypatch.setattr(
+            traffic, "routed", lambda path: f"/%{ord(path[1]):x}{path[2:]}" if path[1:] else path
+        )
+        monkeypatch.setattr(httpx.Client, "send", send_escaped)
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,46 +1,102 @@
-"""What no request can be made to do on a CPU: run out of memory, or find the batcher closed."""
+"""The batcher and the scheduler, on made-up work whose cost the test decides."""
 
 import asyncio
+import math
+import threading
+import time
 
-from densor.service.batcher import Batcher
+import pytest
 
-
-def with_room_for_four(sizes):
-    if sum(sizes) > 4:
-        raise MemoryError
-    return [-size for size in sizes]
-
-
-def test_a_batch_that_runs_out_of_memory_fails_only_the_job_that_cannot_fit():
-    async def run():
-        batcher = Batcher()
-        jobs = [batcher.submit(with_room_for_four, size, size, large=False) for size in [1, 3, 9, 2, 2, 4]]
-        results = await asyncio.gather(*jobs, return_exceptions=True)
-        assert batcher.is_alive(patience=60)
-        batcher.close()
-        assert not batcher.is_alive(patience=60)
-        return results
-
-    results = asyncio.run(run())
-
-    assert isinstance(results.pop(2), MemoryError)
-    assert results == [-1, -3, -2, -2, -4]
+from densor.schemas.cancellation import checkpoint
+from densor.service.runtime import batcher
+from densor.service.runtime.batcher import Batcher
+from densor.service.runtime.requests import Ticket
+from densor.service.runtime.scheduler import TURNS, Scheduler
 
 
-def test_a_withdrawn_job_is_never_run():
-    batches = []
+@pytest.fixture(autouse=True)
+def _only_stated_costs_overrun(monkeypatch):
+    monkeypatch.setattr(batcher, "LOOP_SECONDS", 3600)
 
-    def work(items):
-        batches.append(items)
-        return items
+
+def ticket(value, lane="one"):
+    made = Ticket()
+    made.value, made.lane, made.weight, made.is_open = value, lane, 1, True
+    return made
+
+
+def outcomes_of(work, tickets):
+    """By value, in the order that they were finished."""
 
     async def run():
-        batcher = Batcher()
-        first, second, third = (batcher.submit(work, name, 1, large=False) for name in "abc")
-        second.cancel()
-        await asyncio.gather(first, third)
-        batcher.close()
+        outcomes, scheduler = {}, Scheduler()
+        merging = Batcher(
+            scheduler,
+            lambda batch: work([each.value for each in batch]),
+            lambda batch, found: outcomes.update(zip([each.value for each in batch], found, strict=True)),
+        )
+        for each in tickets:
+            merging.submit(each)
+        while len(outcomes) < sum(each.is_open for each in tickets):
+            await asyncio.sleep(0.001)
+        scheduler.close()
+        return outcomes
 
-    asyncio.run(run())
+    return asyncio.run(asyncio.wait_for(run(), 120))
 
-    assert batches == [["a", "c"]]
+
+def test_what_waits_together_runs_together_without_those_who_left():
+    batches, tickets = [], [ticket("a"), ticket("b"), ticket("x", lane="other"), ticket("c")]
+    tickets[1].is_open = False
+
+    outcomes_of(lambda values: batches.append(values) or values, tickets)
+
+    assert batches == [["a", "c"], ["x"]]
+
+
+def test_a_batch_that_runs_out_of_memory_fails_only_the_request_that_cannot_fit():
+    def with_room_for_five(sizes):
+        if sum(sizes) > 5:
+            raise MemoryError
+        return [-size for size in sizes]
+
+    outcomes = outcomes_of(with_room_for_five, [ticket(size) for size in (1, 3, 9, 2, 5, 4)])
+
+    assert isinstance(outcomes.pop(9), MemoryError)
+    assert outcomes == {size: -size for size in (1, 3, 2, 5, 4)}
+
+
+def test_a_costly_request_leaves_the_event_loop_and_holds_up_none_of_its_batch():
+    loop_thread, cheap_ones_done, sizes = threading.current_thread(), threading.Event(), []
+
+    def work(values):
+        if "costly" in values:
+            checkpoint(math.inf)
+            assert cheap_ones_done.wait(60)
+        else:
+            sizes.append(len(values))
+        if 39 in values:
+            cheap_ones_done.set()
+        return [threading.current_thread() is loop_thread] * len(values)
+
+    outcomes = outcomes_of(work, [ticket(value) for value in [0, "costly", *range(1, 40)]])
+
+    assert outcomes == dict.fromkeys(range(40), True) | {"costly": False}
+    assert max(sizes) >= 16
+
+
+def test_brief_work_overtakes_endless_work_which_stops_when_unwanted():
+    def endless():
+        while True:
+            time.sleep(0.001)
+            checkpoint()
+
+    async def run():
+        scheduler, is_wanted, ended = Scheduler(), [True], asyncio.Queue()
+        for _ in range(3 * TURNS):
+            scheduler.submit(endless, lambda: is_wanted[0], ended.put_nowait, small=False)
+        scheduler.submit(lambda: "brief", lambda: True, ended.put_nowait, small=False)
+        first, is_wanted[0] = await ended.get(), False
+        return [first] + [await ended.get() for _ in range(3 * TURNS)]
+
+    assert asyncio.run(asyncio.wait_for(run(), 120)) == ["brief"] + [None] * 3 * TURNS

@@ -1,31 +1,61 @@
-"""Large requests, too many requests, callers who leave, deadlines and shutdown."""
+"""Costly requests, too many requests, callers who leave or stall, deadlines, and faults in the server."""
 
+import gzip
 import json
-import select
-import signal
+from contextlib import ExitStack, contextmanager
 
+import httpx
 import pytest
 
+from densor.schemas.api import CSV
 from tests.servers import eventually, is_listening, running
+from tests.service import faulty
 from tests.service.traffic import (
     about,
-    at_once,
     connect,
     connections,
     encoded,
+    is_closed,
     paused,
     problem,
     reply_on,
 )
 
-LARGEST_SAMPLE = ("/sample", {"n": 100_000})
-SLOW_SAMPLE = ("/sample", {"n": 100_000, "rules": [{"left": "bill_depth_mm", "op": ">", "right": 20}]})
+both_transports = pytest.mark.usefixtures("transport")
 
 
-def is_answered(connection):
-    return bool(select.select([connection], [], [], 0)[0])
+@pytest.fixture(scope="module")
+def tight(stocked):
+    with running(stocked, command=faulty.COMMAND, queue_rows=4000, queue_mb=8) as server:
+        yield server
 
 
+@pytest.fixture(scope="module")
+def hasty(stocked):
+    with running(stocked, command=faulty.COMMAND, deadline_seconds=0.3) as server:
+        yield server
+
+
+def logged(server, message):
+    return sum(line["message"] == message for line in server.logs())
+
+
+@contextmanager
+def endless_requests(server, sizes):
+    """Their work has begun inside the block, and has stopped after it."""
+    began = logged(server, "began")
+    with connections(server, len(sizes)) as opened:
+        for connection, n in zip(opened, sizes, strict=True):
+            connection.sendall(encoded("/sample", {"n": n, "seed": faulty.ENDLESS}))
+        eventually(lambda: logged(server, "began") == began + len(sizes))
+        yield
+    eventually(
+        lambda: logged(server, "stopped") == logged(server, "began"), seconds=45
+    )  # Not by the deadline.
+    eventually(lambda: server.metric("densor_queue_rows") == server.metric("densor_queue_bytes") == 0)
+
+
+@both_transports
 def test_callers_who_leave_disturb_nobody(server, penguins_model, records):
     with connections(server, 32) as opened:
         with paused(server):
@@ -40,79 +70,110 @@ def test_callers_who_leave_disturb_nobody(server, penguins_model, records):
     assert server.http.post("/log_prob", json={"records": records[:1]}).is_success
 
 
-def test_work_stops_when_its_caller_leaves(server):
-    def abandoned():
-        return server.metric("densor_request_seconds_count", route="/sample", status="499")
+@both_transports
+def test_endless_work_holds_up_nothing_and_stops_when_its_callers_leave(tight, records):
+    abandoned = tight.metric("densor_request_seconds_count", route="/sample", status="499")
+    with endless_requests(tight, [2, 4, 8, 16, 300, 300, 300, 300]):
+        assert tight.http.post("/sample", json={"n": 1}).is_success
+        assert tight.http.post("/log_prob", json={"records": records}).is_success
+        assert tight.http.post("/unusual", content="sex\nmale\n", headers={"Content-Type": CSV}).is_success
+        assert all(tight.http.get(path).is_success for path in ("/healthz", "/readyz", "/metrics", "/models"))
 
-    before, rows = abandoned(), server.metric("densor_batch_rows_sum")
-    with connect(server) as connection:
-        connection.sendall(encoded(*SLOW_SAMPLE))
-
-    eventually(lambda: abandoned() > before)
-    eventually(lambda: server.metric("densor_queue_rows") == 0)
-    assert server.metric("densor_batch_rows_sum") - rows < 50_000
-
-
-def test_small_requests_get_between_the_slices_of_large_ones(server, records):
-    record = json.dumps(records[0]).encode()[:-1].ljust((64 << 20) // 100_000 - 3) + b"}"
-    largest_body = b'{"records": [' + b",".join([record] * 100_000) + b"]}"
-    with connections(server, 2) as large:
-        large[0].sendall(encoded("/log_prob", largest_body))
-        large[1].sendall(encoded(*LARGEST_SAMPLE))
-        overtaken = 0
-        while not any(map(is_answered, large)):
-            small = [("/log_prob", {"records": records[:1]}), ("/sample", {"n": 1})]
-            assert all(server.http.post(path, json=body).is_success for path, body in small)
-            assert server.http.get("/healthz").is_success
-            overtaken += 1
-
-        assert overtaken >= 5
-        assert len(reply_on(large[0])[1]["results"]) == len(reply_on(large[1])[1]["records"]) == 100_000
+    assert tight.metric("densor_request_seconds_count", route="/sample", status="499") == abandoned + 8
 
 
-@pytest.fixture(scope="module")
-def strict(stocked):
-    with running(stocked, queue_rows=1000, deadline_seconds=2) as server:
-        yield server
-
-
-def test_a_full_queue_refuses_large_requests_and_still_takes_small_ones(strict, records):
-    replies = at_once(strict, [("/sample", {"n": 300})] * 12)
-    assert sorted(status for status, _ in replies) == [200] * 4 + [429] * 8
-
-    with connections(strict, 4) as uploading:
-        for connection in uploading:
-            connection.sendall(b"POST /log_prob HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n{")
-        strict.http.get("/healthz")
-        refused = strict.http.post("/sample", json={"n": 300})
+@both_transports
+def test_a_full_queue_refuses_large_requests_and_still_takes_small_ones(tight, records):
+    with endless_requests(tight, [2000] * 4):
+        refused = tight.http.post("/sample", json={"n": 300})
 
         assert (problem(refused, 429)["type"], refused.headers["retry-after"]) == ("overloaded", "1")
-        assert strict.http.post("/log_prob", json={"records": records[:1]}).is_success
-        assert [reply_on(connection)[0] for connection in uploading] == [504] * 4
-    assert strict.http.post("/sample", json={"n": 300}).is_success
+        assert tight.http.post("/log_prob", json={"records": records[:1]}).is_success
+    assert tight.http.post("/sample", json={"n": 300}).is_success
 
 
-def test_a_stuck_batch_means_504_and_not_ready(stocked):
-    with running(stocked, deadline_seconds=0.005) as server, connect(server) as connection:
-        assert server.http.get("/readyz").is_success
-        rare = {"left": {"bill_depth_mm": 1, "bill_length_mm": -1}, "op": ">", "right": 0}
-        connection.sendall(encoded("/sample", {"n": 8192, "rules": [rare]}))
+@both_transports
+@pytest.mark.parametrize("headers", [{"Content-Encoding": "gzip"}, {"Content-Type": CSV}])
+def test_a_body_is_charged_for_what_it_unpacks_to(tight, headers):
+    text = (
+        b'{"records": []}' + b" " * (10 << 20)
+        if "Content-Encoding" in headers
+        else b"sex\n" + b"male\n" * 90_000
+    )
+    with endless_requests(tight, [100_000]):
+        assert problem(tight.http.post("/log_prob", content=gzip.compress(text), headers=headers), 429)
+    assert tight.http.post("/log_prob", content=gzip.compress(text), headers=headers).is_success
 
-        assert reply_on(connection)[0] == 504
-        assert "batcher" in problem(server.http.get("/readyz"), 503)["msg"]
-        assert server.http.get("/healthz").is_success
-        eventually(lambda: server.http.get("/readyz").is_success)
+
+def test_a_declared_length_takes_no_room(tight):
+    with connections(tight, 8) as uploading:
+        for connection in uploading:
+            connection.sendall(b"POST /log_prob HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n{")
+        eventually(lambda: tight.metric("densor_queue_bytes") == 8)
+
+        assert tight.http.post("/sample", json={"n": 3000}).is_success
 
 
-def test_sigterm_lets_requests_under_way_finish(strict):
-    """It stops the server, so it comes last."""
-    request = encoded("/sample", {"n": 2000})
-    with connections(strict, 1) as [connection]:
-        connection.sendall(request[:-1])
-        strict.http.get("/healthz")
-        strict.process.send_signal(signal.SIGTERM)
-        eventually(lambda: not is_listening(strict.port))
-        connection.sendall(request[-1:])
+def test_the_largest_body_is_answered(server, records):
+    record = json.dumps(records[0]).encode()[:-1].ljust((64 << 20) // 100_000 - 3) + b"}"
+    body = b'{"records": [' + b",".join([record] * 100_000) + b"]}"
 
-        assert len(reply_on(connection)[1]["records"]) == 2000
-    assert strict.process.wait(60) == 0
+    assert len(server.http.post("/log_prob", content=body).json()["results"]) == 100_000
+
+
+@both_transports
+def test_a_fault_is_a_500_that_names_the_request_and_invites_no_retry(tight):
+    response = tight.http.post("/sample", json={"seed": faulty.BROKEN})
+
+    name = response.headers["x-request-id"]
+    assert name in problem(response, 500)["msg"]
+    assert "retry-after" not in response.headers
+    assert [line["error"] for line in tight.logs() if line.get("request_id") == name] == ["ZeroDivisionError"]
+    assert "ada@" not in tight.log_path.read_text()
+
+
+@both_transports
+@pytest.mark.parametrize("n", [1, 300])
+def test_work_stops_at_the_deadline(hasty, n):
+    assert problem(hasty.http.post("/sample", json={"n": n, "seed": faulty.ENDLESS}), 504)
+
+    eventually(lambda: logged(hasty, "stopped") == logged(hasty, "began"))
+    assert hasty.http.get("/readyz").is_success
+
+
+@both_transports
+def test_a_stalled_caller_is_cut_off(hasty):
+    request = encoded("/sample", {"n": 1})
+    with ExitStack() as stack:
+        in_head, in_body = (stack.enter_context(connect(hasty)) for _ in range(2))
+        in_head.sendall(request[:30])
+        in_body.sendall(request[:-1])
+
+        assert is_closed(in_head)
+        assert is_closed(in_body)
+
+
+def is_ready(server):
+    try:
+        return server.http.get("/readyz").is_success
+    except httpx.TransportError:
+        return False
+
+
+def test_a_lone_worker_whose_work_will_not_stop_starts_anew(hasty):
+    assert problem(hasty.http.post("/sample", json={"seed": faulty.DEAF}), 504)
+
+    eventually(lambda: logged(hasty, "listening") == 2)
+    assert eventually(lambda: is_ready(hasty))
+
+
+def test_a_worker_that_loses_its_gpu_is_replaced_and_workers_end_with_their_parent(stocked):
+    with running(stocked, command=faulty.COMMAND, workers=2) as server:
+        eventually(lambda: logged(server, "serving") == 2)
+        assert problem(server.http.post("/sample", json={"seed": faulty.GPU_LOST}), 500)
+
+        eventually(lambda: logged(server, "serving") == 3)
+        assert logged(server, "this worker cannot go on: the GPU has failed") == 1
+        assert eventually(lambda: is_ready(server))
+        server.process.kill()
+        assert eventually(lambda: not is_listening(server.port))

@@ -128,6 +128,20 @@ def test_a_registry_from_empty_to_damaged(tmp_path, penguins_model):
         eventually(lambda: server.http.post("/sample", json={"model": "penguins"}).status_code == 404)
 
 
+def test_the_default_is_never_evicted_and_outlasts_a_copy_over_its_files(registry):
+    for name in ("second", "third"):
+        shutil.copytree(registry.root / "penguins", registry.root / name)
+    registry.register("penguins", registry.load("penguins"), promote=True)
+    manifest = registry.root / "penguins" / "2" / MANIFEST
+    with running(registry.root, default_model="penguins", max_models=2) as server:
+        for name in ("second", "third", "second"):
+            assert version_served(server, name) == 1
+            assert server.http.get("/readyz").is_success
+
+        manifest.write_bytes(b"")  # As `cp` leaves it for a moment.
+        assert version_served(server, "penguins@live") == version_served(server) == 2
+
+
 def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, penguins):
     narrow, registry, memory = penguins.select("body_mass_g"), Registry(tmp_path), []
     model = densor.fit(narrow, valid=narrow, recipe={"schedule": {"steps": 2}}, device="cpu")
@@ -136,9 +150,7 @@ def test_memory_levels_off_over_100_000_requests_and_50_reloads(tmp_path, pengui
     with running(registry.root, max_models=2, cache_mb=1) as server, connections(server, 100) as opened:
         for _ in range(50):
             version = registry.register("penguins", model, promote=True).version
-            for path in ["/log_prob"] * 16 + [
-                "/log_prob?alpha=0.1"
-            ] * 4:  # The express lane, then the gateway.
+            for path in ["/log_prob"] * 16 + ["/%6cog_prob"] * 4:  # The express lane, then the gateway.
                 for connection in opened:
                     connection.sendall(
                         encoded(path, {"records": [{"body_mass_g": next(masses)}]}, cached=True)

@@ -23,11 +23,29 @@ def test_pages_load_only_from_this_server(server, page):
 
     assert "://" not in html
     assert len(assets) >= 2
+    assert not any(asset.startswith("/") for asset in assets)  # A proxy may add a prefix.
     assert all(server.http.get(asset).is_success for asset in assets)
 
 
 def test_the_playground_has_a_strict_policy(server):
     assert server.http.get("/").headers["content-security-policy"].startswith("default-src 'self';")
+
+
+@pytest.mark.usefixtures("transport")
+def test_every_prefilled_request_works(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    posts = {path: methods["post"] for path, methods in paths.items() if "post" in methods}
+
+    assert len(posts) >= 4
+    for path, post in posts.items():
+        query = {p["name"]: p["schema"]["default"] for p in post["parameters"] if p["schema"].get("default")}
+        example = post["requestBody"]["content"]["application/json"]["example"]
+        assert server.http.post(path, params=query, json=example).status_code == 200
+
+
+def test_the_document_names_no_column_to_a_caller_who_may_not_ask(server):
+    assert "flipper" in server.http.get("/openapi.json").text
+    assert "flipper" not in server.http.get("/openapi.json", headers={"Host": "example.org"}).text
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ import pytest
 from densor.schemas.api import ARROW, CSV, PARQUET
 from tests.service.traffic import connect, problem, reply_on
 
+pytestmark = pytest.mark.usefixtures("transport")
+
 MIB = 1 << 20
 
 
@@ -89,6 +91,13 @@ def test_a_body_that_is_not_what_it_claims(server, headers):
 )
 def test_input_past_a_limit_is_413(server, path, content, headers):
     assert problem(server.http.post(path, content=content(), headers=headers), 413)
+
+
+def test_an_answer_past_the_limit_is_413(server):
+    question = {"targets": ["body_mass_g", "bill_depth_mm"], "quantiles": [n / 200 for n in range(1, 200)]}
+    response = server.http.post("/conditional", json={"records": [{}] * 100_000, **question})
+
+    assert "the answer would take" in problem(response, 413)["msg"]
 
 
 def test_a_declared_length_past_the_limit_is_refused_unread(server):

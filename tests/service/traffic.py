@@ -4,17 +4,24 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
 NO_STORE = {"Cache-Control": "no-store"}
 
 
+def routed(path):
+    """The path as it is sent. The `transport` fixture changes this."""
+    return path
+
+
 def encoded(path, body, cached=False):
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
     control = "" if cached else "Cache-Control: no-store\r\n"
-    return f"POST {path} HTTP/1.1\r\n{control}Content-Length: {len(content)}\r\n\r\n".encode() + content
+    return (
+        f"POST {routed(path)} HTTP/1.1\r\n{control}Content-Length: {len(content)}\r\n\r\n".encode() + content
+    )
 
 
 def connect(server):
@@ -26,10 +33,19 @@ def replies_on(connection, count):
     replies = []
     with connection.makefile("rb") as file:
         for _ in range(count):
-            status = int(file.readline().split()[1])
+            while (status := int(file.readline().split()[1])) == 100:
+                file.readline()
             headers = dict(line.lower().split(b":", 1) for line in iter(file.readline, b"\r\n"))
             replies.append((status, json.loads(file.read(int(headers[b"content-length"])))))
     return replies
+
+
+def is_closed(connection):
+    """Waits for the server to close it, and passes over whatever it sends first."""
+    with suppress(ConnectionResetError):
+        while connection.recv(1 << 20):
+            pass
+    return True
 
 
 def reply_on(connection):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from densor.cli.options import DEFAULT_REGISTRY, PortOption, RegistryOption, only_given
-from densor.schemas.choices import Family
+from densor.cli.options import DEFAULT_REGISTRY, DeviceOption, PortOption, RegistryOption, only_given
+from densor.schemas.choices import Device, Family
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -27,6 +27,7 @@ REQUEST = {
 def demo(
     port: PortOption = None,
     no_serve: Annotated[bool, Option("--no-serve", help="Only train and register the examples.")] = False,
+    device: DeviceOption = "auto",
     registry: RegistryOption = DEFAULT_REGISTRY,
 ) -> None:
     """Train the bundled example if needed, serve it, and print a request to try."""
@@ -35,14 +36,14 @@ def demo(
     from densor.schemas.validation import checked
     from densor.service import server
 
-    given = only_given(port=port, registry=registry)
+    given = only_given(port=port, device=device, registry=registry)
     settings = checked(Settings, default_model=MODEL, workers=1, log_level="warning", **given)
-    _register_examples(Registry(registry))
+    _register_examples(Registry(registry), device)
     if not no_serve:
         server.serve(settings, on_ready=partial(_invite, f"http://127.0.0.1:{settings.port}"))
 
 
-def _register_examples(store: "Registry") -> None:
+def _register_examples(store: "Registry", device: Device) -> None:
     from densor.cli.output import say
 
     families = {MODEL: None, **{f"{MODEL}-{family}": family for family in OTHER_FAMILIES}}
@@ -50,20 +51,20 @@ def _register_examples(store: "Registry") -> None:
     for name, family in families.items():
         if name not in present:
             say(f"Training {name} on the bundled table.")
-            store.register(name, _train(family))
+            store.register(name, _train(family, device))
 
 
-def _train(family: Family | None) -> "Model":
+def _train(family: Family | None, device: Device) -> "Model":
     from densor.cli.train import fit_with_progress
     from densor.examples import PENGUINS
     from densor.schemas.options import Recipe, Schedule, TrainOptions
     from densor.tables.io.reading import read_table
 
     if family is None:
-        return fit_with_progress(PENGUINS, TrainOptions())
+        return fit_with_progress(PENGUINS, TrainOptions(device=device))
     # Rows of their own to validate on spare these small models the cross-fitting.
     rows = read_table(PENGUINS).sample(fraction=1, shuffle=True, seed=0)
-    options = TrainOptions(family=family, recipe=Recipe(schedule=Schedule(steps=150)))
+    options = TrainOptions(family=family, device=device, recipe=Recipe(schedule=Schedule(steps=150)))
     return fit_with_progress(rows.tail(-HELD_OUT), options, valid=rows.head(HELD_OUT))
 
 

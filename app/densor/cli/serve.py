@@ -16,6 +16,12 @@ def serve(
         str | None, Option(metavar="MODEL", help="Answers requests that name no model.")
     ] = None,
     no_auth: Annotated[bool, Option("--no-auth", help="Listen beyond loopback without API keys.")] = False,
+    private_network: Annotated[
+        bool,
+        Option(
+            "--private-network", help="The same, but answer no domain name: for a container behind a proxy."
+        ),
+    ] = False,
     device: DeviceOption = "auto",
     registry: RegistryOption = DEFAULT_REGISTRY,
 ) -> None:
@@ -34,5 +40,6 @@ def serve(
         redis_url=redis_url,
         default_model=default_model,
         no_auth=no_auth or None,
+        private_network=private_network or None,
     )
     server.serve(checked(Settings, device=device, registry=registry, **given))

@@ -11,6 +11,7 @@ JSON = "application/json"
 CSV = "text/csv"
 ARROW = "application/vnd.apache.arrow.stream"
 PARQUET = "application/vnd.apache.parquet"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 Record = dict[str, Any]
 Records = Annotated[list[Record], Field(description="An omitted key is unobserved; null is an empty cell.")]
@@ -24,7 +25,7 @@ class ModelRequest(Strict):
 
 
 class RecordsRequest(ModelRequest):
-    """A call on records. They may also come as CSV, Parquet or Arrow, with the other fields in the query."""
+    """A call on records. They may also come as a table, with the other fields in the query."""
 
     records: Records
 
@@ -72,6 +73,14 @@ class Answer(BaseModel):
     version: int
 
 
+class TableAnswer(Answer):
+    """An answer to records that may have come as a table."""
+
+    extra_columns: list[str] | None = Field(
+        default=None, description="The table's columns that the model does not know. They played no part."
+    )
+
+
 class Reason(BaseModel):
     """A column that is unusual given all the others."""
 
@@ -97,7 +106,7 @@ class Score(BaseModel):
     reasons: list[Reason] | None = None
 
 
-class LogProbAnswer(Answer):
+class LogProbAnswer(TableAnswer):
     """One score for each record, in order."""
 
     results: list[Score]
@@ -108,9 +117,10 @@ class UnusualRecord(Score):
 
     row: int
     record: Record
+    look_alikes: int = Field(description="How many less unusual rows look like it, and are not listed.")
 
 
-class UnusualAnswer(Answer):
+class UnusualAnswer(TableAnswer):
     """The records with the highest risk, highest first, and how many of all the rows are anomalies."""
 
     rows: int

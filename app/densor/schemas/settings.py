@@ -1,6 +1,6 @@
 """Every option of the server. Each is also a variable: `redis_url` is `DENSOR_REDIS_URL`."""
 
-from pathlib import Path
+import os
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
@@ -16,7 +16,7 @@ class Settings(BaseSettings):
         env_prefix="DENSOR_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    registry: Path = Path("models")
+    registry: str = "models"
     default_model: str | None = None
     device: Device = "auto"
 
@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     workers: PositiveInt | None = None
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode] = ()
     no_auth: bool = False
+    private_network: bool = False
 
     redis_url: str | None = Field(default=None, pattern=r"^(redis|rediss|unix)://", repr=False)
     cache_mb: NonNegativeInt = 8
@@ -34,9 +35,10 @@ class Settings(BaseSettings):
     max_records: PositiveInt = 100_000
     max_models: PositiveInt = 8
     queue_rows: PositiveInt = 100_000
+    queue_mb: PositiveInt = 256
     deadline_seconds: PositiveFloat = 60
 
-    poll_seconds: PositiveFloat = 0.25
+    poll_seconds: PositiveFloat | None = None
     drift_seconds: PositiveInt = 3600
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
@@ -49,6 +51,21 @@ class Settings(BaseSettings):
         if not (listed := keys.replace(",", " ").split()):
             raise ValueError("expected keys separated by commas")
         return listed
+
+    @field_validator("registry", mode="before")
+    @classmethod
+    def _path_as_text(cls, registry: object) -> object:
+        return os.fspath(registry) if isinstance(registry, os.PathLike) else registry
+
+    @property
+    def registry_poll_seconds(self) -> float:
+        """An object store bills each look."""
+        return self.poll_seconds or (2.0 if "://" in self.registry else 0.25)
+
+    @property
+    def max_answer_bytes(self) -> int:
+        """By default, the largest table that a request may stand for, as float64."""
+        return 4 * self.max_body_bytes
 
     @property
     def max_body_bytes(self) -> int:

@@ -1,9 +1,8 @@
 """Which table format a Content-Type or an Accept header names. None stands for JSON."""
 
 import re
-from functools import lru_cache
 
-from densor.schemas.api import ARROW, CSV, JSON, PARQUET
+from densor.schemas.api import ARROW, CSV, JSON, PARQUET, XLSX
 from densor.tables.io.formats import Format
 
 MEDIA_TYPES: dict[Format, bytes] = {"csv": CSV.encode(), "parquet": PARQUET.encode(), "arrow": ARROW.encode()}
@@ -13,21 +12,20 @@ _WRITTEN: dict[bytes, Format | None] = {
     b"application/x-parquet": "parquet",
     **{media_type: format for format, media_type in MEDIA_TYPES.items()},
 }
-_READ: dict[bytes, Format | None] = {
+READ: dict[bytes, Format | None] = {
     **_WRITTEN,
     b"text/tab-separated-values": "tsv",
     b"application/x-ndjson": "jsonl",
+    XLSX.encode(): "xlsx",
 }
 _QUALITY = re.compile(rb";\s*q=([01](?:\.\d*)?)")
 
 
-@lru_cache(64)
 def sent_format(header: bytes) -> Format | None:
     """An unknown type counts as JSON, since `curl -d` labels it as a form."""
-    return _READ.get(_media_type(header))
+    return READ.get(_media_type(header))
 
 
-@lru_cache(64)
 def accepted_format(header: bytes) -> Format | None:
     offers = [offer for offer in header.split(b",") if _media_type(offer) in _WRITTEN and _quality(offer)]
     return _WRITTEN[_media_type(max(offers, key=_quality))] if offers else None

@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import logging
 import random
+from collections.abc import Callable
 from typing import Any
 
 import hiredis
@@ -19,8 +20,8 @@ from redis.asyncio import ConnectionPool
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from densor.service import metrics
-from densor.service.messages import Reply
+from densor.service.runtime import metrics
+from densor.service.runtime.requests import Reply
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +37,13 @@ NONCE_BYTES = 12
 # One command sets any number of entries with an expiry; MSETEX needs Redis 8.4.
 SET_ALL = "for i, name in ipairs(KEYS) do redis.call('SET', name, ARGV[i + 1], 'EX', ARGV[1]) end"
 
-Found = asyncio.Future[dict[bytes, Reply]]
-Reads = list[tuple[list[bytes], Found]]
+Reads = list[tuple[bytes, Callable[[Reply | None], None]]]
+"""Keys, and who waits for each. A list is emptied when they are told."""
 
 _pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Reply).decode
 
 
-class SharedCache:
+class RedisCache:
     def __init__(self, url: str, seconds: int) -> None:
         # The exchange as a whole has a time-out, which is cheaper than one for each read and write.
         pool = ConnectionPool.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
@@ -53,19 +54,16 @@ class SharedCache:
         self._writes: dict[bytes, bytes] = {}
         self._unwritten_bytes = 0
         self._wanted = asyncio.Event()
-        self._responsive = False
-        self._reachable: bool | None = None
+        self._responsive = self._reachable = False
+        self._last_cause: str | None = "not asked yet"
 
-    def get(self, keys: list[bytes]) -> Found:
-        found: Found = self._loop.create_future()
+    def get(self, key: bytes, found: Callable[[Reply | None], None]) -> None:
         if not self._responsive:
-            found.set_result({})
-            return found
+            return found(None)
         if not self._reads:
             self._loop.call_later(PATIENCE_SECONDS, self._give_up, self._reads)
             self._wanted.set()
-        self._reads.append((keys, found))
-        return found
+        return self._reads.append((key, found))
 
     def put(self, key: bytes, reply: Reply) -> None:
         if self._reachable and self._unwritten_bytes < MOST_UNWRITTEN_BYTES:
@@ -80,20 +78,15 @@ class SharedCache:
         self._reads, self._writes, self._unwritten_bytes = [], {}, 0
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                entries = iter(
-                    await self._round_trip([_name(key) for keys, _ in reads for key in keys], writes)
-                )
+                entries = await self._round_trip([_name(key) for key, _ in reads], writes)
         except (RedisError, OSError) as error:
             self._report(error)
             await self._connection.disconnect(nowait=True)  # An answer may still be on its way.
             return
         self._report(None)
-        for keys, found in reads:
-            replies = {
-                key: reply for key in keys if (entry := next(entries)) and (reply := _unseal(key, entry))
-            }
-            if not found.done():
-                found.set_result(replies)
+        for (key, found), entry in zip(reads, entries, strict=False):
+            found(_unseal(key, entry) if entry else None)
+        reads.clear()
 
     async def run(self) -> None:
         try:
@@ -126,20 +119,21 @@ class SharedCache:
             self._wanted.set()
 
     def _give_up(self, reads: Reads) -> None:
-        for _, found in reads:
-            if not found.done():
-                found.set_result({})
-                self._responsive = False
+        if reads:
+            self._responsive = False
+            for _, found in reads:
+                found(None)
+            reads.clear()
 
     def _report(self, error: Exception | None) -> None:
-        self._responsive = error is None
-        if self._reachable != self._responsive:
-            self._reachable = self._responsive
+        self._responsive = self._reachable = error is None
+        if (cause := f"{type(error).__name__}: {error}" if error else None) != self._last_cause:
+            self._last_cause = cause
             metrics.REDIS_UP.set(self._reachable)
-            if error is None:
-                log.info("using Redis")
+            if cause:
+                log.warning("doing without Redis until it answers: %s", cause)
             else:
-                log.warning("doing without Redis until it answers: %r", error)
+                log.info("using Redis")
 
 
 def _name(key: bytes) -> bytes:

@@ -11,11 +11,10 @@ from densor.anomaly.drift import DriftReport
 from densor.registry.store import Listing
 from densor.schemas.api import Answer, ModelAnswer, ModelListing, ModelsAnswer, Status
 from densor.schemas.errors import DensorError
-from densor.service import metrics
-from densor.service.catalog import Served
-from densor.service.reference import refusals
-from densor.service.refusals import RefusalError
-from densor.service.worker import Worker
+from densor.service.http.reference import refusals
+from densor.service.runtime.catalog import Served
+from densor.service.runtime.errors import DeadlineError, NotReadyError
+from densor.service.runtime.worker import Worker
 
 router = APIRouter()
 
@@ -34,48 +33,50 @@ async def _worker(request: Request) -> Worker:
 ThisWorker = Annotated[Worker, Depends(_worker)]
 
 
-async def _served(
+async def served_in_time(
     worker: ThisWorker, model: Annotated[str, Path(description="`name`, `name@3` or `name@alias`.")]
 ) -> Served:
-    return await worker.catalog.get(model)
+    try:
+        return await asyncio.wait_for(worker.catalog.get(model), worker.settings.deadline_seconds)
+    except TimeoutError:
+        raise DeadlineError("the version is still loading") from None
 
 
-ThisVersion = Annotated[Served, Depends(_served)]
+ThisVersion = Annotated[Served, Depends(served_in_time)]
 
 
 @router.get("/models", tags=["models"], responses=refusals(401))
-def list_models(worker: ThisWorker) -> ModelsAnswer:
+async def list_models(worker: ThisWorker) -> ModelsAnswer:
     """Every name in the registry, with its versions and aliases."""
     registry, listings = worker.catalog.registry, []
-    for name in registry.names():
-        with suppress(DensorError):  # One damaged name must not hide the others.
-            listings.append(_listed(registry.listing(name)))
+    for name in await registry.names():
+        with suppress(DensorError, NotReadyError):  # One damaged name must not hide the others.
+            listings.append(_listed(await registry.listing(name)))
     return ModelsAnswer(models=listings, default=worker.catalog.default)
 
 
-@router.get("/models/{model}", tags=["models"], responses=refusals(401, 404, 422, 503))
-def describe_model(worker: ThisWorker, served: ThisVersion) -> ModelAnswer:
+@router.get("/models/{model}", tags=["models"], responses=refusals(401, 404, 422, 503, 504))
+async def describe_model(worker: ThisWorker, served: ThisVersion) -> ModelAnswer:
     """One version's columns, an example record and its training results."""
     stored, table, card = served.stored, served.model.table, served.model.card
     return ModelAnswer(
-        **_listed(worker.catalog.registry.listing(stored.name)).model_dump(),
+        **_listed(await worker.catalog.registry.listing(stored.name)).model_dump(),
         model=stored.name,
         version=stored.version,
         family=card.family,
         created=stored.manifest.created,
         rows=card.rows,
-        columns=table.describe(),
+        columns=served.description,
         left_out=[{"name": column.name, "reason": column.reason} for column in table.left_out],
         example=card.example,
         metrics=card.metrics,
     )
 
 
-@router.get("/models/{model}/drift", tags=["models"], responses=refusals(401, 404, 422, 503))
+@router.get("/models/{model}/drift", tags=["models"], responses=refusals(401, 404, 422, 503, 504))
 async def drift(worker: ThisWorker, served: ThisVersion) -> DriftAnswer:
     """How recently scored records differ from the training rows."""
-    await worker.monitor.catch_up()
-    report = await asyncio.to_thread(worker.monitor.report, served)
+    report = await worker.census.drift(served)
     return DriftAnswer.model_validate(
         {**served.signature, "window_seconds": worker.monitor.window_seconds, **dict(report)}
     )
@@ -89,9 +90,8 @@ async def is_alive() -> Status:
 
 @router.get("/readyz", tags=["operations"], responses=refusals(503))
 async def is_ready(worker: ThisWorker) -> Status:
-    """A model is loaded and batches are running."""
-    if cause := worker.why_not_ready():
-        raise RefusalError(503, cause, "not_ready")
+    """A model is loaded, and the worker can run it."""
+    check_ready(worker)
     return Status(status="ready")
 
 
@@ -103,10 +103,12 @@ async def is_ready(worker: ThisWorker) -> Status:
 )
 async def prometheus_metrics(worker: ThisWorker) -> Response:
     """Totals over this replica's workers."""
-    await worker.monitor.catch_up()
-    gauges = await asyncio.to_thread(worker.monitor.gauges, worker.catalog.in_use)
-    text = await asyncio.to_thread(metrics.exposition, worker.folder, gauges)
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await worker.census.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def check_ready(worker: Worker) -> None:
+    if cause := worker.why_not_ready():
+        raise NotReadyError(cause)
 
 
 def _listed(listing: Listing) -> ModelListing:

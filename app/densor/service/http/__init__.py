@@ -1,0 +1,1 @@
+"""Wire formats in and out. Nothing else knows a status or a header."""

@@ -1,0 +1,81 @@
+"""One POST from its head to its response, whichever transport carries it."""
+
+import logging
+import time
+from collections.abc import Mapping
+from functools import lru_cache, partial
+
+from densor.service.http.access import Access
+from densor.service.http.endpoint import Endpoint
+from densor.service.http.messages import LARGEST_HEAD, HttpResponse, RequestHead, request_id
+from densor.service.http.native import NativeEndpoint
+from densor.service.http.open_inference import INFER_PATH, InferenceEndpoint
+from densor.service.http.refusals import RefusalError, refusal
+from densor.service.runtime import metrics
+from densor.service.runtime.calls import CALLS
+from densor.service.runtime.requests import Reply, Ticket
+from densor.service.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+CALLER_LEFT = 499
+_CACHE_HEADERS = {True: ((b"x-cache", b"hit"),), False: ((b"x-cache", b"miss"),)}
+
+
+class Service:
+    """What the transports share."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.settings, self.pipeline = worker.settings, worker.pipeline
+        self.access = Access(worker.settings)
+        self.endpoint = lru_cache(256)(self._endpoint)
+
+    def _endpoint(self, head: RequestHead) -> Endpoint | None:
+        """For a POST with this head, if its path is a call's. A caller who may not ask is refused."""
+        if sum(map(len, head)) > LARGEST_HEAD:
+            raise RefusalError(
+                431, f"a request's head may hold {LARGEST_HEAD >> 10} KiB", "too_large", ["header"]
+            )
+        self.access.check(head)
+        if head.path[1:] in CALLS:
+            return NativeEndpoint(head, self.access.caller(head), self.settings)
+        if path := INFER_PATH.fullmatch(head.path):
+            return InferenceEndpoint(head, self.access.caller(head), self.settings, path)
+        return None
+
+    def record(self, request_id: bytes, route: str, status: int, started: float) -> None:
+        """The route stands for the path, which like the query may hold a user's text."""
+        seconds = time.perf_counter() - started
+        metrics.request_seconds(route, status).observe(seconds)
+        if self.settings.access_log:
+            facts = {"request_id": request_id.decode(), "route": route, "status": status}
+            log.info("request", extra=facts | {"seconds": round(seconds, 6)})
+
+
+class Exchange(Ticket):
+    """Its time runs from now. A transport adds `send`, and calls `close` once that is done or cannot be."""
+
+    status = CALLER_LEFT
+
+    def __init__(self, service: Service, endpoint: Endpoint, headers: Mapping[bytes, bytes]) -> None:
+        super().__init__()
+        self.service, self.endpoint, self.id = service, endpoint, request_id(headers)
+        service.pipeline.open(self)
+
+    def submit(self, body: bytes) -> None:
+        self.service.pipeline.submit(self, partial(self.endpoint.read, body))
+
+    def deliver(self, outcome: Reply | Exception) -> None:
+        if isinstance(outcome, Reply):
+            response = HttpResponse(200, outcome.metadata + _CACHE_HEADERS[self.is_hit], outcome.chunks)
+        else:
+            response = refusal(outcome, self.endpoint.head.path, self.id)
+        self.status = response.status
+        self.send(response)
+
+    def send(self, response: HttpResponse) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.service.pipeline.close(self)
+        self.service.record(self.id, self.endpoint.route, self.status, self.started)

@@ -1,0 +1,60 @@
+"""An HTTP request's head and its response, with no more to them than the service needs."""
+
+import itertools
+import re
+import secrets
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from densor.schemas.api import JSON
+
+Headers = tuple[tuple[bytes, bytes], ...]
+
+JSON_HEADERS: Headers = ((b"content-type", JSON.encode()),)
+
+LARGEST_HEAD = 64 << 10
+HEADER_NAMES = (
+    b"host",
+    b"authorization",
+    b"content-type",
+    b"content-encoding",
+    b"accept",
+    b"cache-control",
+    b"inference-header-content-length",
+)
+
+_SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_ID_FORMAT = secrets.token_hex(6).encode() + b"-%x"
+_serial = itertools.count()
+
+
+class RequestHead(NamedTuple):
+    """All of a request's head that bears on its answer. One client's requests mostly have the same."""
+
+    path: str
+    query: bytes
+    host: bytes
+    authorization: bytes
+    content_type: bytes
+    content_encoding: bytes
+    accept: bytes
+    cache_control: bytes
+    json_length: bytes
+
+    @classmethod
+    def of(cls, path: str, query: bytes, headers: Mapping[bytes, bytes]) -> "RequestHead":
+        return cls._make([path, query, *map(headers.get, HEADER_NAMES, itertools.repeat(b""))])
+
+
+class HttpResponse(msgspec.Struct, gc=False):
+    status: int
+    headers: Headers
+    chunks: list[bytes]
+
+
+def request_id(headers: Mapping[bytes, bytes]) -> bytes:
+    """The caller's, if it is safe to repeat in a header and a log, or else a new one."""
+    theirs = headers.get(b"x-request-id")
+    return theirs if theirs and _SAFE_ID.fullmatch(theirs) else _ID_FORMAT % next(_serial)

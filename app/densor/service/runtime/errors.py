@@ -1,0 +1,13 @@
+"""Refusals that are no fault of a request's content."""
+
+
+class OverloadedError(Exception):
+    """There is no room for the request just now."""
+
+
+class NotReadyError(Exception):
+    """The model cannot be had just now."""
+
+
+class DeadlineError(Exception):
+    """The request's time is up."""
