@@ -84,6 +84,20 @@ def test_too_many_columns_are_refused(format, body):
         read_bytes(body.encode(), format)
 
 
+def test_a_footer_that_contradicts_itself_does_not_end_the_process():
+    """The column is marked as required, while its statistics count empty cells."""
+    optional = b"\x25\x02\x18\x01c"
+    body = as_parquet([1, None], store_schema=False)
+    assert optional in body
+    with pytest.raises(InputError, match="cannot be read as parquet"):
+        read_bytes(body.replace(optional, b"\x25\x00\x18\x01c"), "parquet")
+
+
+def test_a_line_of_json_is_limited():
+    with pytest.raises(TooLargeError, match="1 MiB"):
+        read_bytes(b'{"a": [' + b"[]," * LIMIT + b"[]]}", "jsonl")
+
+
 def as_arrow(column):
     table, buffer = pa.table({"c": column}), io.BytesIO()
     with pa.ipc.new_stream(

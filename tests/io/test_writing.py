@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from densor.schemas.cancellation import CancelledError, cancellable
 from densor.schemas.errors import InputError, TooLargeError
 from densor.tables.io import excel
 from densor.tables.io.reading import read_bytes, read_table
@@ -54,6 +55,13 @@ def test_npy_grows_batch_by_batch(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), [[1, 0.5], [2, np.nan]] * 3)
     with pytest.raises(InputError, match="only numbers, unlike column 'zip'"):
         write_batches([FRAME], tmp_path / "out.npy")
+
+
+def test_a_long_body_is_written_in_steps_that_can_be_cancelled():
+    frame = pl.DataFrame({"a": np.zeros(600_000, np.int8), "b": 1})
+    assert_frame_equal(read_bytes(to_bytes(frame, "parquet"), "parquet"), frame)
+    with cancellable(iter([False, True]).__next__), pytest.raises(CancelledError):
+        to_bytes(frame, "csv")
 
 
 def test_times_in_csv_are_as_short_as_they_can_be():

@@ -19,6 +19,10 @@ class Budget:
     bytes: int = 0
     rows: int = 0
 
+    @property
+    def is_limited(self) -> bool:
+        return self.max_bytes < math.inf
+
     def spend(self, bytes: int = 0, rows: int = 0) -> None:
         self.check(self.bytes + bytes, self.rows + rows)
         self.bytes += bytes

@@ -19,7 +19,7 @@ from densor.schemas.errors import InputError
 from densor.tables.io import sheets
 from densor.tables.io.budget import CELL_BYTES, Budget
 from densor.tables.io.encoding import text_pieces
-from densor.tables.io.header import HEAD_ROWS, Header
+from densor.tables.io.header import HEAD_ROWS, Header, without_rows
 
 MAX_ROW_CHARACTERS = 1 << 22
 
@@ -27,6 +27,7 @@ _DELIMITERS = set(",;\t|")
 _BLOCK_CHARACTERS = 1 << 21
 _HEAD_CHARACTERS = 1 << 20
 _DIALECT_CHARACTERS = 1 << 13
+_LATE_CHARACTERS = 1 << 14
 _SKIPPED_ROW_BYTES = 512
 """Each costs a call into Python, which takes as long as parsing this many bytes."""
 
@@ -46,13 +47,12 @@ def _read(file: IO[bytes], delimiter: str, budget: Budget) -> Iterator[pl.DataFr
     names, start, padding = header.names(), ends[header.row], None
     for line, block in _blocks(chain([head[start:]], pieces), delimiter, 1 + _count_lines(head[:start])):
         frame = sheets.tidy(_parse(block, line, delimiter, header, names, budget))
-        if (repeats := header.repeats(frame)).any():
-            frame = frame.filter(~repeats)
+        frame = without_rows(frame, header.repeats(frame))
         header.check_order(frame)
         budget.spend(rows=frame.height)
         padding = sheets.padding(frame) if padding is None else padding
-        if stray := set(padding) - set(sheets.padding(frame)):
-            raise InputError(f"{min(stray).replace('_', ' ')} has values but no name in the header")
+        if stray := [name for name in padding if frame[name].null_count() < frame.height]:
+            raise InputError(f"{stray[0].replace('_', ' ')} has values but no name in the header")
         yield sheets.undo_defuse(frame.drop(padding))
 
 
@@ -108,7 +108,12 @@ def _end_of_rows(text: str, delimiter: str) -> int:
     """Just past the last line end that is not inside a quoted cell."""
     if '"' not in text:
         return max(text.rfind("\n"), text.rfind("\r")) + 1
-    return match.end() if (match := _whole_rows(delimiter).match(text)) else 0
+    # A lone quote in the middle or at the end of a cell never opens one, so the scan can start after it.
+    lone_quote = re.compile(rf'[^"{delimiter}\r\n]"(?=[^"])')
+    late = lone_quote.search(text, max(0, text.rfind('"') - _LATE_CHARACTERS))
+    whole_rows = _whole_rows(delimiter)
+    match = (late and whole_rows.match(text, late.end())) or whole_rows.match(text)
+    return match.end() if match else 0
 
 
 @cache
@@ -132,8 +137,9 @@ def _parse(
         """For a row of another length. Arrow would swallow an exception."""
         try:
             budget.spend(_SKIPPED_ROW_BYTES)
-            if header.is_furniture(next(iter(_rows(row.text, delimiter)[0]), [])):
-                return "skip"
+            with suppress(csv.Error):
+                if header.is_furniture(next(csv.reader([row.text], delimiter=delimiter), [])):
+                    return "skip"
             raise _ragged(row, line + _lines_before(row.text, block), delimiter)
         except (InputError, CancelledError, KeyboardInterrupt, SystemExit) as fault:
             faults.append(fault)
@@ -154,8 +160,8 @@ def _parse(
 
 
 def _lines_before(row: str, block: str) -> int:
-    found = re.search(rf"(?<![^\r\n]){re.escape(row)}[\r\n]", block)
-    return _count_lines(block[: found.start()]) if found else 0
+    lines, row = (re.sub(r"\r\n?", "\n", f"\n{text}\n") for text in (block, row))
+    return lines.count("\n", 0, max(0, lines.find(row)))
 
 
 def _ragged(row: pyarrow.csv.InvalidRow, line: int, delimiter: str) -> InputError:

@@ -26,7 +26,7 @@ def text_pieces(file: IO[bytes]) -> Iterator[str]:
     while data := file.read(_PIECE) + file.readline(_PIECE):
         checkpoint()
         # UTF-16 can pass for ASCII but for its zero bytes.
-        if decoder is None and (not data.isascii() or 4 * data.count(0) > len(data)):
+        if decoder is None and (not data.isascii() or 4 * data[:1000].count(0) > len(data[:1000])):
             decoder = codecs.getincrementaldecoder(_guess(data))()
         yield decoder.decode(data) if decoder else data.decode()
     if decoder:

@@ -2,6 +2,7 @@
 
 import csv
 import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from densor.tables.io.s3 import StoreError
 
 _LIBRARY_ERRORS = (
     *(ValueError, OSError, EOFError, MemoryError, OverflowError, NotImplementedError, RecursionError),
-    *(csv.Error, struct.error, zlib.error, zipfile.BadZipFile),
+    *(csv.Error, struct.error, SyntaxError, tokenize.TokenError, zlib.error, zipfile.BadZipFile),
     *(pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException),
 )
 

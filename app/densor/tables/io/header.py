@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.tables.io import sheets
 from densor.tables.text.spelling import is_missing
@@ -27,8 +28,8 @@ _VALUE = re.compile(r"\W*+\d[\d\W]*+([A-Za-z]{1,3}+[\d\W]*+){0,2}")
 class Header(NamedTuple):
     row: int
     cells: Row
-    notes: list[Row]
-    """The rows above it, less the blank ones."""
+    furniture: frozenset[tuple[str, ...]]
+    """The header, the notes above it and a blank row, each without its empty last cells."""
 
     @classmethod
     def find(cls, rows: Sequence[Row]) -> "Header":
@@ -37,7 +38,7 @@ class Header(NamedTuple):
         if not filled:
             raise InputError("the file is empty")
         index = _below_notes(rows, _below_titles(rows, filled))
-        return cls(index, rows[index], [row for row in rows[:index] if any(row)])
+        return cls(index, rows[index], frozenset(tuple(_unpadded(row)) for row in [(), *rows[: index + 1]]))
 
     def names(self) -> list[str]:
         """A column without a name is called after its position."""
@@ -47,15 +48,13 @@ class Header(NamedTuple):
 
     def is_furniture(self, row: Row) -> bool:
         """Blank, or the header or a note again, as on each page of a report or in files joined end to end."""
-        cells = _unpadded(trimmed(row))
-        return not cells or any(cells == _unpadded(known) for known in (self.cells, *self.notes))
+        return tuple(_unpadded(trimmed(row))) in self.furniture
 
-    def repeats(self, frame: pl.DataFrame) -> pl.Series:
-        """Marks such rows of a tidy frame. In a lone column, a value like the name is as likely a record."""
-        found = pl.repeat(False, frame.height, eager=True)
-        for row in (self.cells, *self.notes) if sum(map(bool, self.cells)) > 1 else ():
-            found |= _equal_rows(frame, row)
-        return found
+    def repeats(self, frame: pl.DataFrame) -> list[int]:
+        """Such rows of a trimmed frame. In a lone column, a value like the name is as likely a record."""
+        if _count(self.cells) < 2:
+            return []
+        return sorted(row for cells in self.furniture if cells for row in _equal_rows(frame, cells))
 
     def check_order(self, frame: pl.DataFrame) -> None:
         """Under a header that comes again in another order, every value would land in the wrong column."""
@@ -68,6 +67,10 @@ class Header(NamedTuple):
         for row in frame.unique().iter_rows():
             if sorted(row) == names:
                 raise InputError("the header comes again in another order; pass the parts as separate files")
+
+
+def without_rows(frame: pl.DataFrame, rows: Sequence[int]) -> pl.DataFrame:
+    return frame.filter(~pl.int_range(pl.len()).is_in(rows)) if rows else frame
 
 
 def trimmed(row: Row) -> list[str]:
@@ -89,16 +92,16 @@ def distinct(names: Sequence[str]) -> list[str]:
     return result
 
 
-def _equal_rows(frame: pl.DataFrame, row: Row) -> pl.Series:
-    cells = [*row, *[""] * frame.width][: frame.width]
-    same = pl.repeat(any(cells), frame.height, eager=True)
-    # Filled cells first, since the first of them nearly always settles it.
-    for index in sorted(range(frame.width), key=lambda index: not cells[index]):
-        if not same.any():
-            break
-        column = frame.to_series(index)
-        same &= column.cast(pl.String).eq_missing(cells[index]) if cells[index] else column.is_null()
-    return same
+def _equal_rows(frame: pl.DataFrame, row: Row) -> list[int]:
+    checkpoint()
+    if len(row) > frame.width:
+        return []
+    # The last cell is never empty, and nearly always settles it.
+    same = frame.to_series(len(row) - 1).cast(pl.String).eq_missing(row[-1])
+    for index in range(frame.width if same.any() else 0):
+        column, cell = frame.to_series(index), row[index] if index < len(row) else ""
+        same &= column.cast(pl.String).eq_missing(cell) if cell else column.is_null()
+    return same.arg_true().to_list()
 
 
 def _unpadded(row: Row) -> Row:

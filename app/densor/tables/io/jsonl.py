@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
@@ -14,11 +13,14 @@ from densor.tables.io.budget import CELL_BYTES, Budget
 from densor.tables.io.encoding import text_pieces
 from densor.tables.io.sheets import check_width
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 19
+_LONGEST_UPLOADED_LINE = 1 << 20
+"""A line is parsed in one step, which can take a hundred times its size in memory."""
 _MOST_CELLS_A_BLOCK = 1 << 23
 _MOST_CELLS_A_CHARACTER = 4
 _KEY = r'[{,]\s*"(?:[^"\\]|\\.)*"\s*:'
-_NULL_IN_A_LIST = re.compile(r"[\[,]\s*+null")
+_OBJECT = r"\{|[\[,]\s*null"
+"""In a list of objects, a null takes as much room as one of them."""
 
 
 def survey(file: IO[bytes], budget: Budget) -> pl.Schema:
@@ -42,11 +44,13 @@ class _Survey:
         self.densest = 0.0
 
     def shape_of(self, block: str) -> pl.DataFrame:
+        if self.budget.is_limited and max(map(len, block.split("\n"))) > _LONGEST_UPLOADED_LINE:
+            raise TooLargeError("a record may hold 1 MiB", type="too_large")
         text = pl.Series([block])
         self.budget.spend(rows=text.str.count_matches(r"(?m)^\s*\{")[0])
         self.keys.update(text.str.extract_all(_KEY)[0].unique().str.strip_chars("{,: \t"))
         check_width(len(self.keys))
-        objects = block.count("{") + len(_NULL_IN_A_LIST.findall(block))
+        objects = text.str.count_matches(_OBJECT)[0]
         self.objects += objects
         allowed = max(_MOST_CELLS_A_BLOCK, _MOST_CELLS_A_CHARACTER * len(block))
         self.densest = max(self.densest, objects / allowed)

@@ -7,17 +7,15 @@ from dataclasses import replace
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet
+from pyarrow.parquet import ParquetFile
 
 from densor.schemas.cancellation import checkpoint
 from densor.tables.io import arrow, delimited, excel, jsonl, npy, parquet, sheets, sizes
 from densor.tables.io.budget import CELL_BYTES, Budget
 from densor.tables.io.formats import DELIMITERS, GZIP_MAGIC, Format
-from densor.tables.io.pages import pages
+from densor.tables.io.pages import RowGroup, pages, row_groups
 
 _STEP_BYTES = 1 << 22
-_MEMORY_PER_FOOTER_BYTE = 32
-"""Parquet's footer is parsed whole, into structs far larger than their encoding."""
 
 
 def read(data: bytes, format: Format, budget: Budget) -> Iterator[pl.DataFrame]:
@@ -73,7 +71,10 @@ def _pay(batch: pa.RecordBatch, budget: Budget) -> None:
 def _arrow(data: bytes, budget: Budget) -> Iterator[pl.DataFrame]:
     declared = replace(budget)
     for message in pa.ipc.MessageReader.open_stream(data):
-        declared.spend(sizes.ARRAY_BYTES + sizes.message_size(message))
+        try:
+            declared.spend(sizes.ARRAY_BYTES + sizes.message_size(message))
+        except TypeError as error:  # How flatbuffers reports an offset out of range.
+            raise ValueError("its metadata is damaged") from error
     reader, batches = pa.ipc.open_stream(data), []
     sheets.check_names(reader.schema.names)
     for batch in reader:
@@ -84,52 +85,47 @@ def _arrow(data: bytes, budget: Budget) -> Iterator[pl.DataFrame]:
 
 
 def _parquet(data: bytes, budget: Budget) -> Iterator[pl.DataFrame]:
-    if data.endswith(b"PAR1"):
-        budget.check(_MEMORY_PER_FOOTER_BYTE * min(int.from_bytes(data[-8:-4], "little"), len(data)))
+    groups = row_groups(data, replace(budget))
     plain = parquet.open_file(pa.BufferReader(data), thrift_container_size_limit=4 * sheets.MAX_COLUMNS)
     sheets.check_names(plain.schema_arrow.names)
-    prefixed = _check_pages(data, plain, replace(budget))
+    prefixed = _check_pages(data, groups, plain, replace(budget))
     # Read as a dictionary, repeated text stays shared until it has been measured.
     shared = [index for index in range(plain.metadata.num_columns) if index not in prefixed]
     file = parquet.open_file(pa.BufferReader(data), metadata=plain.metadata, read_dictionary=shared)
     yield arrow.to_frame(plain.schema_arrow.empty_table())
-    for group in range(file.num_row_groups):
+    for group in range(len(groups)):
         for batch in file.read_row_group(group, use_threads=False).to_batches():
             _pay(batch, budget)
             yield arrow.to_frame(batch.cast(plain.schema_arrow))
 
 
-def _check_pages(data: bytes, file: pyarrow.parquet.ParquetFile, budget: Budget) -> set[int]:
+def _check_pages(data: bytes, groups: list[RowGroup], file: ParquetFile, budget: Budget) -> set[int]:
     """Pays for decoding every page. Returns the columns whose values share prefixes."""
     row_bytes, prefixed = sum(sizes.fixed_size(field.type) for field in file.schema_arrow), set()
-    for group in range(file.num_row_groups):
-        chunks = file.metadata.row_group(group)
-        budget.spend(sizes.ARRAY_BYTES, abs(chunks.num_rows))
+    for number, group in enumerate(groups):
+        budget.spend(rows=group.rows)
         budget.check(row_bytes * budget.rows)
-        for index in range(chunks.num_columns):
-            chunk, cell_bytes = chunks.column(index), max(CELL_BYTES, file.schema.column(index).length)
-            budget.spend(sizes.ARRAY_BYTES)
-            longest = size = 0
-            for page in pages(data, chunk):
-                budget.spend(sizes.ARRAY_BYTES)
+        for index, (column, chunk) in enumerate(zip(file.schema, group.chunks, strict=True)):
+            cell_bytes, longest, size = max(CELL_BYTES, column.length), 0, 0
+            for page in pages(data, chunk, budget):
                 size += page.unpacked_bytes
                 budget.check(max(budget.bytes + size, cell_bytes * page.values))
                 longest = max(longest, page.unpacked_bytes * page.shares_prefixes)
-            if longest and chunk.physical_type == "BYTE_ARRAY":
+            if longest and column.physical_type == "BYTE_ARRAY":
                 prefixed.add(index)
-                size = max(size, _prefixed_size(file, group, index, longest, budget))
-            budget.spend(max(size, cell_bytes * chunk.num_values))
+                # A list's values all come in one step.
+                is_list = column.max_repetition_level > 0
+                size += (
+                    longest * chunk.values if is_list else _decoded_size(file, number, index, longest, budget)
+                )
+            budget.spend(max(size, cell_bytes * chunk.values))
     return prefixed
 
 
-def _prefixed_size(
-    file: pyarrow.parquet.ParquetFile, group: int, index: int, longest: int, budget: Budget
-) -> int:
-    """Only decoding tells. No value is longer than its page, so a few rows at a time are safe to decode."""
-    if file.schema.column(index).max_repetition_level:
-        return longest * int(file.metadata.row_group(group).column(index).num_values)
+def _decoded_size(file: ParquetFile, group: int, column: int, longest: int, budget: Budget) -> int:
+    """No value is longer than its page, so a few rows at a time are safe to decode."""
     size = 0
-    for batch in file.reader.iter_batches(max(1, 4 * _STEP_BYTES // longest), [group], [index], False):
+    for batch in file.reader.iter_batches(max(1, 4 * _STEP_BYTES // longest), [group], [column], False):
         size += batch.nbytes
         budget.check(budget.bytes + size)
     return size

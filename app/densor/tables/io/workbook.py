@@ -14,7 +14,7 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.tables.io import sheets
-from densor.tables.io.header import HEAD_ROWS, Header
+from densor.tables.io.header import HEAD_ROWS, Header, without_rows
 
 
 def parse(data: bytes) -> pl.DataFrame:
@@ -38,9 +38,9 @@ def parse(data: bytes) -> pl.DataFrame:
         return sheets.trim(frame)
 
     frame = load(None)
-    if (repeats := header.repeats(frame)).any():
+    if repeats := header.repeats(frame):
         # A repeated header makes every column text. The rows above it tell the true types.
-        text, typed = frame.filter(~repeats), load(max(1, repeats.arg_true()[0])).filter(~repeats)
+        text, typed = without_rows(frame, repeats), without_rows(load(max(1, repeats[0])), repeats)
         pairs = zip(text, typed, strict=True)
         frame = pl.DataFrame([new if new.null_count() == old.null_count() else old for old, new in pairs])
     header.check_order(frame := sheets.tidy(frame))

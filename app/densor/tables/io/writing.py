@@ -11,10 +11,13 @@ from typing import IO, cast
 
 import polars as pl
 
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.tables.io import arrow, delimited, excel, jsonl, npy, parquet
 from densor.tables.io.addresses import STANDARD_STREAM, Address, Location, locate
 from densor.tables.io.formats import DELIMITERS, Format, format_of, is_gzipped
+
+_SLICE_CELLS = 1 << 20
 
 
 def write_batches(batches: Iterable[pl.DataFrame], address: Address) -> None:
@@ -53,8 +56,15 @@ def to_bytes(frame: pl.DataFrame, format: Format) -> bytes:
     if format == "arrow":
         frame.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
     else:
-        _write([frame], buffer, format)
+        _write(_slices(frame), buffer, format)
     return buffer.getvalue()
+
+
+def _slices(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    rows = _SLICE_CELLS // max(1, frame.width) + 1
+    for start in range(0, max(1, frame.height), rows):
+        checkpoint()
+        yield frame.slice(start, rows)
 
 
 @contextmanager
