@@ -64,6 +64,7 @@ def test_postgresql_keeps_its_types(postgres_url):
     values = {
         "1234567890123456789::bigint": 1234567890123456789,
         "12345678901234567.89::numeric(20, 2)": Decimal("12345678901234567.89"),
+        "'NaN'::numeric": None,
         "true": True,
         "'02116'::char(5)": "02116",
         "date '2024-03-01'": date(2024, 3, 1),

@@ -60,6 +60,7 @@ DAYS = pd.Series(pd.to_datetime(["2024-03-15 08:30", None]))
         (pd.arrays.SparseArray(["x", None]), pl.String, "x"),
         (pd.array([Decimal("1.50"), None], pd.ArrowDtype(pa.decimal128(5, 2))), pl.Decimal, Decimal("1.50")),
         (np.array([1.5, np.nan], np.float16), pl.Float32, 1.5),
+        ([Decimal("1.5"), None], pl.Decimal, Decimal("1.5")),
         ([UUID(int=1), None], pl.String, str(UUID(int=1))),
         ([10**40, None], pl.String, str(10**40)),
     ],

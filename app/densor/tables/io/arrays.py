@@ -1,6 +1,7 @@
 """NumPy arrays as frames, and back."""
 
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ def from_array(name: str, values: NDArray[Any]) -> pl.Series:
 def from_objects(name: str, values: list[Any]) -> pl.Series:
     """Values of mixed or foreign types become text, which the column's kind then reads."""
     types = set(map(type, values)) - {type(None)}
+    if types == {Decimal} and not all(value is None or value.is_finite() for value in values):
+        return pl.Series(name, [None if value is None else float(value) for value in values]).fill_nan(None)
     if len(types) <= 1 or types == {int, float}:
         with suppress(TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
             series = pl.Series(name, values, pl.Float64 if len(types) > 1 else None, strict=False)

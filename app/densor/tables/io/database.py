@@ -74,7 +74,7 @@ def _fetch(connection: "Connection", query: str) -> Iterator[pl.DataFrame]:
     with options.exec_driver_sql(query.strip().removesuffix(";")) as result:
         names = distinct([str(name) for name in result.keys()])  # noqa: SIM118
         yield pl.DataFrame(schema=dict.fromkeys(names, pl.Null))
-        for rows in result.partitions(_BLOCK_CELLS // max(1, len(names)) + 1):
+        for rows in result.yield_per(_BLOCK_CELLS // max(1, len(names)) + 1).partitions():
             yield pl.DataFrame(list(map(_column, names, zip(*rows, strict=True))))
 
 

@@ -129,7 +129,8 @@ class Query(Input):
 
     def frames(self, last: bool = False) -> Iterator[pl.DataFrame]:
         schema = self.schema()
-        return (frame.cast(schema) for frame in self._spool.frames())
+        with explained("a table", self.name):
+            yield from (frame.cast(schema) for frame in self._spool.frames())
 
     def schema(self) -> pl.Schema:
         return self._survey[0]
