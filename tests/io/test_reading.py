@@ -20,6 +20,7 @@ from polars.testing import assert_frame_equal
 from densor.schemas.errors import InputError
 from densor.tables.io import delimited, encoding, excel
 from densor.tables.io.budget import Budget
+from densor.tables.io.frames import to_polars
 from densor.tables.io.reading import read_bytes, read_table
 from densor.tables.io.sources import Source
 
@@ -239,6 +240,13 @@ def test_a_pickled_array_is_refused(tmp_path):
 def test_an_unnamed_pandas_index_is_no_column(tmp_path):
     pd.DataFrame({"a": [1, 2, 3]}, index=[7, 3, 5]).to_parquet(tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet").columns == ["a"]
+
+
+@pytest.mark.parametrize("frequency", ["D", "M", "Q", "Y"])
+def test_periods_that_pandas_saved_are_their_first_days(tmp_path, frequency):
+    frame = pd.DataFrame({"p": pd.PeriodIndex(["2024-05-17", None, "1969-02-03"], freq=frequency)})
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert_frame_equal(read_table(tmp_path / "t.parquet"), to_polars(frame))
 
 
 def test_a_parquet_folder_is_one_table(tmp_path):

@@ -1,5 +1,7 @@
 """What is written reads back the same, appears only when complete, and holds no formula."""
 
+import io
+import sys
 import tempfile
 import zipfile
 from datetime import UTC, date, datetime, time
@@ -62,6 +64,16 @@ def test_a_long_body_is_written_in_steps_that_can_be_cancelled():
     assert_frame_equal(read_bytes(to_bytes(frame, "parquet"), "parquet"), frame)
     with cancellable(iter([False, True]).__next__), pytest.raises(CancelledError):
         to_bytes(frame, "csv")
+
+
+def test_standard_output_gets_every_byte_even_a_few_at_a_time(monkeypatch):
+    class Trickle(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:7])
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(Trickle()))
+    write_batches([FRAME], "-")
+    assert sys.stdout.buffer.getvalue() == to_bytes(FRAME, "csv")
 
 
 def test_times_in_csv_are_as_short_as_they_can_be():

@@ -38,9 +38,9 @@ def locate(address: Address) -> Location:
     text = _text(address)
     if not is_location(text):
         raise InputError(f"cannot use {without_secrets(text)} here; give a local path or an s3:// address")
-    if not (match := _URL.match(text)):
+    if not (match := _URL.match(text)) and not text.startswith("s3:"):
         return Path(text)
-    bucket, _, key = match[2].partition("/")
+    bucket, _, key = (match[2] if match else "").partition("/")
     if not _BUCKET.fullmatch(bucket):
         raise InputError("expected s3://BUCKET/KEY; credentials and the endpoint come from AWS_* variables")
     return S3Path(bucket, key.rstrip("/"))

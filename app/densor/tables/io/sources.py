@@ -3,7 +3,6 @@
 CSV and TSV give text columns, trimmed, with empty cells as null. The columns decide what the text means.
 """
 
-import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -162,8 +161,7 @@ def _inputs(address: Address, query: str | None) -> list[Input]:
 
 
 def _shown(address: Address) -> str:
-    text = os.fspath(address) if isinstance(address, os.PathLike) else str(address)
-    return text if is_location(text) else without_secrets(text)
+    return str(address) if is_location(address) else without_secrets(str(address))
 
 
 def _title(addresses: tuple[Address, ...], inputs: int) -> str:

@@ -71,12 +71,27 @@ def _slices(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def replacing(address: Address) -> Iterator[IO[bytes]]:
     """A new file that takes the address only if the block ends well, or standard output for `-`."""
     if address == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    location = locate(address)
-    with _replacing_file(location) if isinstance(location, Path) else location.replacing() as file:
+        opened = _standard_output()
+    else:
+        location = locate(address)
+        opened = _replacing_file(location) if isinstance(location, Path) else location.replacing()
+    with opened as file:
         yield file
+
+
+@contextmanager
+def _standard_output() -> Iterator[IO[bytes]]:
+    yield cast(IO[bytes], _WholeWrites())
+    sys.stdout.buffer.flush()
+
+
+class _WholeWrites:
+    """Under PYTHONUNBUFFERED, standard output may take only part of a write, and say so only in its count."""
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) :]
 
 
 @contextmanager
