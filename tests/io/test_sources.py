@@ -143,7 +143,9 @@ def test_an_error_about_a_record_names_its_file(tmp_path):
         raise InputError("bad", ("records", source.read().height - 2, "n"))
 
 
-@pytest.mark.parametrize("address", ["gs://risk/t.csv", "s3:risk/t.csv", "https://risk/t.csv", Path("abfss://risk/t.csv")])
+@pytest.mark.parametrize(
+    "address", ["gs://risk/t.csv", "s3:risk/t.csv", "https://risk/t.csv", Path("abfss://risk/t.csv")]
+)
 def test_an_address_that_cannot_be_used_is_no_local_folder(tmp_path, monkeypatch, address):
     monkeypatch.chdir(tmp_path)
     for use in (Source, lambda address: write_batches([FRAME], address)):

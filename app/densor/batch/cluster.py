@@ -14,7 +14,7 @@ from densor.model import Model
 from densor.registry.version import StoredVersion
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, InputError, RegistryError
-from densor.tables.io.addresses import Address, Location
+from densor.tables.io.addresses import Address, AnyPath
 
 _CONNECT_SECONDS = 10
 
@@ -43,7 +43,7 @@ def _connect(scheduler: str) -> Client:
         raise DensorError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
 
 
-def _run_task(task: Task, version: tuple[Location, str, Device], output: Location) -> Totals:
+def _run_task(task: Task, version: tuple[AnyPath, str, Device], output: AnyPath) -> Totals:
     batches = task(_load(*version))
     # Another task may have failed while this one waited, and the folder must then stay removed.
     if isinstance(output, Path) and not output.parent.is_dir():
@@ -54,7 +54,7 @@ def _run_task(task: Task, version: tuple[Location, str, Device], output: Locatio
 
 
 @lru_cache(maxsize=1)
-def _load(path: Location, digest: str, device: Device) -> Model:
+def _load(path: AnyPath, digest: str, device: Device) -> Model:
     set_threads(1)  # Dask already runs a task on each core.
     if (stored := StoredVersion.open(path, live=False)).digest != digest:
         raise RegistryError(f"a Dask worker finds another model at {path}")

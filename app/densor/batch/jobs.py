@@ -15,7 +15,7 @@ from densor.queries.sample import Part, split
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.layout import OMITTED, Cells
-from densor.tables.io.addresses import Location
+from densor.tables.io.addresses import AnyPath
 from densor.tables.io.frames import counting_from
 from densor.tables.io.sources import Piece, Source
 from densor.tables.table import Table
@@ -23,7 +23,7 @@ from densor.tables.text.dialect import Dialect
 
 Batches = Generator[tuple[pl.DataFrame, Totals], None, None]
 Task = Callable[[Model], Batches]
-Step = Callable[[Model, pl.DataFrame, Cells], tuple[pl.DataFrame, Totals]]
+Transform = Callable[[Model, pl.DataFrame, Cells], tuple[pl.DataFrame, Totals]]
 """Makes a batch's output from the batch and its cells. It travels to Dask's workers, so it must pickle."""
 
 _BATCH_CELLS = 1 << 19
@@ -37,12 +37,12 @@ class RowJob:
     """Every row of a source, in order, parsed once in the source's dialect and put through one step."""
 
     source: Source
-    step: Step
+    step: Transform
     keep: tuple[str, ...] = ()
     """Columns that the model must not see."""
 
     @property
-    def files(self) -> list[Location]:
+    def files(self) -> list[AnyPath]:
         return self.source.files
 
     def whole(self, model: Model) -> Batches:
@@ -72,7 +72,7 @@ class RowJob:
 
 @dataclass(frozen=True)
 class _Pass:
-    step: Step
+    step: Transform
     keep: tuple[str, ...]
     dialect: Dialect
 
@@ -107,7 +107,7 @@ class SampleJob:
     n: int
     seed: int
     conditions: Conditions
-    files: ClassVar[Sequence[Location]] = ()
+    files: ClassVar[Sequence[AnyPath]] = ()
 
     def whole(self, model: Model) -> Batches:
         return self._draw(split(self.n, self.seed), model)

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from densor.schemas.errors import InputError
-from densor.tables.io.addresses import STANDARD_STREAM, Address, Location, locate
+from densor.tables.io.addresses import STANDARD_STREAM, Address, AnyPath, locate
 from densor.tables.io.s3 import S3Path
 from densor.tables.io.writing import partial_beside
 
@@ -19,7 +19,7 @@ def part_name(index: int) -> str:
     return f"part-{index:06}.parquet"
 
 
-def replacing_folder(address: Address) -> AbstractContextManager[Location]:
+def replacing_folder(address: Address) -> AbstractContextManager[AnyPath]:
     """A draft folder, whose parts take the address if the block ends well."""
     location = locate(address).absolute()
     if address == STANDARD_STREAM or Path(location.name).suffix.lower() not in ("", ".parquet"):
@@ -29,13 +29,13 @@ def replacing_folder(address: Address) -> AbstractContextManager[Location]:
     return _on_disk(location) if isinstance(location, Path) else _in_bucket(location)
 
 
-def _check_is_ours(location: Location, names: Iterable[str]) -> None:
+def _check_is_ours(location: AnyPath, names: Iterable[str]) -> None:
     if location.is_file() or not all(map(_PART.fullmatch, names)):
         raise InputError(f"{location} exists and is not an earlier output; name a new folder")
 
 
 @contextmanager
-def _on_disk(path: Path) -> Iterator[Location]:
+def _on_disk(path: Path) -> Iterator[AnyPath]:
     _check_is_ours(path, (part.name for part in path.glob("*")))
     draft, old = partial_beside(path), partial_beside(path)
     draft.mkdir(parents=True)
@@ -51,7 +51,7 @@ def _on_disk(path: Path) -> Iterator[Location]:
 
 
 @contextmanager
-def _in_bucket(folder: S3Path) -> Iterator[Location]:
+def _in_bucket(folder: S3Path) -> Iterator[AnyPath]:
     """A bucket has no renaming, so the finished parts are copied into place one by one."""
     _check_is_ours(folder, old := set(folder.keys()))
     draft = folder / f"_draft-{secrets.token_hex(4)}"

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from densor.registry.names import LEDGER, VERSION, Ledger, Listing
 from densor.schemas.errors import RegistryError
-from densor.tables.io.addresses import Location
+from densor.tables.io.addresses import AnyPath
 from densor.tables.io.s3 import StoreError
 
 
@@ -33,7 +33,7 @@ def reporting_outage() -> Iterator[None]:
 class Backend(ABC):
     """Each change happens wholly or not at all, and is decided on the latest listing."""
 
-    root: Location
+    root: AnyPath
 
     @abstractmethod
     def folders(self, *names: str) -> list[str]:

@@ -17,7 +17,7 @@ from densor.registry.migration import FORMAT, migrated_document, migrated_model
 from densor.schemas.card import Card
 from densor.schemas.choices import Device
 from densor.schemas.errors import DensorError, RegistryError
-from densor.tables.io.addresses import Location
+from densor.tables.io.addresses import AnyPath
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -43,11 +43,11 @@ class StoredVersion:
     digest: str
     """Names the content: equal digests give equal answers, whatever the name and number."""
     live: bool
-    path: Location
+    path: AnyPath
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: Location, live: bool) -> "StoredVersion":
+    def open(cls, path: AnyPath, live: bool) -> "StoredVersion":
         name, version = path.parent.name, int(path.name)
         with _reporting_damage(f"{name}@{version}"):
             manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())

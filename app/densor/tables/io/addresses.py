@@ -9,7 +9,7 @@ from densor.tables.io.s3 import S3Path
 
 STANDARD_STREAM = "-"
 
-Location = Path | S3Path
+AnyPath = Path | S3Path
 Address = str | os.PathLike[str] | S3Path
 
 # `Path` turns `s3://` into `s3:/`, which must not become a local folder. One letter is a Windows drive.
@@ -34,7 +34,7 @@ def is_location(address: Address) -> bool:
     return scheme_of(address) in (None, *_S3_SCHEMES)
 
 
-def locate(address: Address) -> Location:
+def locate(address: Address) -> AnyPath:
     text = _text(address)
     if not is_location(text):
         raise InputError(f"cannot use {without_secrets(text)} here; give a local path or an s3:// address")

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from densor.schemas.errors import InputError
-from densor.tables.io.addresses import Location, without_secrets
+from densor.tables.io.addresses import AnyPath, without_secrets
 from densor.tables.io.formats import extension_of, known_format
 from densor.tables.io.s3 import S3Path
 
@@ -30,7 +30,7 @@ _LOGS = {
 """Such a table keeps removed and unfinished files beside the live ones, and only its log tells them apart."""
 
 
-def find_files(location: Location) -> list[tuple[Location, Keys]]:
+def find_files(location: AnyPath) -> list[tuple[AnyPath, Keys]]:
     """In the order of their names, where part.9 comes before part.10."""
     root, pattern = _split(location)
     # Only a pattern that asks for such names gets them.
@@ -47,7 +47,7 @@ def find_files(location: Location) -> list[tuple[Location, Keys]]:
     return [(root / name, _keys(name)) for name in names]
 
 
-def _split(location: Location) -> tuple[Location, str]:
+def _split(location: AnyPath) -> tuple[AnyPath, str]:
     """The last folder without a wildcard, and the pattern below it."""
     root, parts = location, list[str]()
     while _WILDCARD.search(str(root)) and not (isinstance(root, Path) and root.is_dir()):
@@ -55,7 +55,7 @@ def _split(location: Location) -> tuple[Location, str]:
     return root, "/".join(parts) or "*"
 
 
-def _matches(root: Location, pattern: str) -> Iterator[str]:
+def _matches(root: AnyPath, pattern: str) -> Iterator[str]:
     """The files that match, and those within folders that match."""
     if isinstance(root, S3Path):
         start, parts = _WILDCARD.split(pattern)[0], pattern.split("/")
@@ -73,7 +73,7 @@ def _starts_like(parts: Sequence[str], pattern: Sequence[str]) -> bool:
     return fnmatchcase(parts[0], pattern[0]) and _starts_like(parts[1:], pattern[1:])
 
 
-def _check(location: Location, root: Location, names: Sequence[str]) -> None:
+def _check(location: AnyPath, root: AnyPath, names: Sequence[str]) -> None:
     extensions = {known_format(name): extension_of(name) for name in names}
     if not names:
         if isinstance(location, Path) and location.is_dir():
@@ -88,7 +88,7 @@ def _check(location: Location, root: Location, names: Sequence[str]) -> None:
         raise InputError(f"{location} holds both {first} and {second} files; pick one kind, as in *{first}")
 
 
-def _refuse_logged(location: Location, files: set[Location]) -> None:
+def _refuse_logged(location: AnyPath, files: set[AnyPath]) -> None:
     folders = {folder for file in files for folder in _ancestors(file.absolute()) if "=" not in folder.name}
     tables = ["a DuckLake table" for file in files if file.name.startswith("ducklake-")]
     for folder in folders:
@@ -101,7 +101,7 @@ def _refuse_logged(location: Location, files: set[Location]) -> None:
         )
 
 
-def _ancestors(location: Location) -> Iterator[Location]:
+def _ancestors(location: AnyPath) -> Iterator[AnyPath]:
     while location != location.parent:
         yield (location := location.parent)
 

@@ -4,7 +4,7 @@ from pathlib import PurePath
 from typing import Literal
 
 from densor.schemas.errors import InputError
-from densor.tables.io.addresses import Location
+from densor.tables.io.addresses import AnyPath
 
 Format = Literal["csv", "tsv", "parquet", "arrow", "jsonl", "xlsx", "npy"]
 
@@ -40,7 +40,7 @@ def known_format(name: str) -> Format | None:
     return None if is_gzipped(name) and format not in TEXT_FORMATS else format
 
 
-def format_of(location: Location) -> Format:
+def format_of(location: AnyPath) -> Format:
     if (format := known_format(location.name)) is None:
         raise InputError(
             f"{location}: unknown file type; use .csv, .tsv or .jsonl (each also with .gz), "

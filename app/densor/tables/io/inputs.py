@@ -14,7 +14,7 @@ import polars as pl
 
 from densor.schemas.errors import InputError
 from densor.tables.io import arrow, database, delimited, excel, jsonl, npy, parquet
-from densor.tables.io.addresses import Location, without_secrets
+from densor.tables.io.addresses import AnyPath, without_secrets
 from densor.tables.io.budget import Budget
 from densor.tables.io.faults import explained
 from densor.tables.io.folders import Keys
@@ -39,7 +39,7 @@ class Input(ABC):
 
 
 class File(Input):
-    def __init__(self, location: Location, keys: Keys | None = None) -> None:
+    def __init__(self, location: AnyPath, keys: Keys | None = None) -> None:
         self.location, self.keys = location, keys or {}
         self.name, self.format = str(location), format_of(location)
 

@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from densor.schemas.errors import InputError
-from densor.tables.io.addresses import Location
+from densor.tables.io.addresses import AnyPath
 from densor.tables.io.arrays import from_numpy, to_matrix
 from densor.tables.io.s3 import S3Path
 
 _BLOCK_BYTES = 1 << 23
 
 
-def read(source: Location | bytes) -> Iterator[pl.DataFrame]:
+def read(source: AnyPath | bytes) -> Iterator[pl.DataFrame]:
     if isinstance(source, S3Path):  # Only a local file can be mapped.
         with tempfile.NamedTemporaryFile() as copy, source.open() as file:
             shutil.copyfileobj(file, copy)

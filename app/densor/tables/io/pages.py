@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from densor.tables.io.budget import Budget
-from densor.tables.io.thrift import I32, I64, LIST, STRUCT, Reader, Struct
+from densor.tables.io.thrift import I32, I64, LIST, STRUCT, Decoder, Struct
 
 _MAGIC = b"PAR1"
 _DELTA_BYTE_ARRAY = 7
@@ -37,7 +37,7 @@ class Page(NamedTuple):
 def row_groups(data: bytes, budget: Budget) -> list[RowGroup]:
     if not data.endswith(_MAGIC):
         raise ValueError("it does not end as a Parquet file does")
-    footer = Reader(data, len(data) - 8 - int.from_bytes(data[-8:-4], "little"), budget).struct()
+    footer = Decoder(data, len(data) - 8 - int.from_bytes(data[-8:-4], "little"), budget).struct()
     return [
         RowGroup(_size(group, 3, I64), [_chunk(column.get((3, STRUCT), {})) for column in _structs(group, 1)])
         for group in _structs(footer, 4)
@@ -47,7 +47,7 @@ def row_groups(data: bytes, budget: Budget) -> list[RowGroup]:
 def pages(data: bytes, chunk: Chunk, budget: Budget) -> Iterator[Page]:
     if not chunk.values:  # Its offsets then mean nothing.
         return
-    reader = Reader(data, chunk.start, budget)
+    reader = Decoder(data, chunk.start, budget)
     while reader.file.tell() < chunk.start + chunk.packed_bytes:
         header = reader.struct()
         first, dictionary, second = (header.get((number, STRUCT), {}) for number in (5, 7, 8))

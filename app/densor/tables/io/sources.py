@@ -18,7 +18,7 @@ from densor.schemas.errors import InputError
 from densor.tables.io.addresses import (
     STANDARD_STREAM,
     Address,
-    Location,
+    AnyPath,
     is_location,
     locate,
     without_secrets,
@@ -77,7 +77,7 @@ class Source:
         return self._schema.names()
 
     @property
-    def files(self) -> list[Location]:
+    def files(self) -> list[AnyPath]:
         return [input.location for input in self._inputs if isinstance(input, File)]
 
     def read(self) -> pl.DataFrame:

@@ -15,7 +15,7 @@ _STRUCT_BYTES, _VALUE_BYTES = 256, 32
 """About the memory that each takes once parsed, here or in Arrow."""
 
 
-class Reader:
+class Decoder:
     def __init__(self, data: bytes, position: int, budget: Budget) -> None:
         self.file, self._size, self._budget = BytesIO(data), len(data), budget
         self.skip(position)

@@ -14,7 +14,7 @@ import polars as pl
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.tables.io import arrow, delimited, excel, jsonl, npy, parquet
-from densor.tables.io.addresses import STANDARD_STREAM, Address, Location, locate
+from densor.tables.io.addresses import STANDARD_STREAM, Address, AnyPath, locate
 from densor.tables.io.formats import DELIMITERS, Format, format_of, is_gzipped
 
 _SLICE_CELLS = 1 << 20
@@ -31,7 +31,7 @@ def write_batches(batches: Iterable[pl.DataFrame], address: Address) -> None:
             _write(batches, file, format)
 
 
-def check_output(address: Address, inputs: Iterable[Location] = ()) -> None:
+def check_output(address: Address, inputs: Iterable[AnyPath] = ()) -> None:
     """Refuses, before any work is done, to replace a workbook that holds more than the output will."""
     if address == STANDARD_STREAM:
         return
@@ -46,7 +46,7 @@ def check_output(address: Address, inputs: Iterable[Location] = ()) -> None:
         raise InputError(f"replacing {location} would lose its {lost}; write to a new file")
 
 
-def _is_same(one: Location, other: Location) -> bool:
+def _is_same(one: AnyPath, other: AnyPath) -> bool:
     return one.samefile(other) if isinstance(one, Path) and isinstance(other, Path) else one == other
 
 
