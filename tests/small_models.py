@@ -16,15 +16,39 @@ from densor.schemas.layout import NULL, OMITTED
 from densor.schemas.options import Architecture, Family, TrainOptions
 from densor.tables.inference import infer_table
 from densor.tables.io.arrays import from_numpy
+from densor.tables.relations.formula import Formula
+from densor.tables.relations.lookup import Lookup
 
 FAMILIES = get_args(Family)
 TABLE_FAMILIES = [family for family in FAMILIES if family != "nits-conv"]
+RELATED = "related"
 SIZES = Architecture(width=12, depth=2, trunk=6, components=3, knots=3, monotone=(3, 3))
 FLOAT64 = Runner(compiled=False, dtype=torch.float64)
 
 
 @cache
+def _related_table():
+    """A sum with two offsets, one of whose parts can be empty, and a lookup."""
+    rng = np.random.default_rng(0)
+    first, second = (pl.Series(rng.integers(0, 3, 400)) for _ in range(2))
+    shop = pl.Series(rng.choice(["north", "south", "west"], 400))
+    columns = {
+        "total": first + second,
+        "first": first.scatter(range(9), None),
+        "second": second,
+        "shop": shop,
+        "coast": shop == "west",
+    }
+    table = infer_table(pl.DataFrame(columns), TrainOptions())
+    formula = Formula(result=0, terms=((1, (1,)), (1, (2,))), variants=((1, 0), (1, 2)), shares=(0.5, 0.2))
+    lookup = Lookup(result=4, key=3, table=(0, 0, 1), shares=(0.8,))
+    return table.changed(relations=(formula, lookup), orders=(), invariants=(), order=())
+
+
+@cache
 def _table(family, with_real):
+    if with_real == RELATED:
+        return _related_table()
     rng = np.random.default_rng(0)
     if family == "nits-conv":
         frame = from_numpy(rng.normal(20, 1.5, (400, 1, 2)).round().astype(np.uint8))
@@ -60,12 +84,12 @@ def likelihood_of(family, with_real=True, runner=FLOAT64):
     return Likelihood(_table(family, with_real), copy.deepcopy(_density(family, with_real)), runner)
 
 
-def support(column, points):
+def support(column, points, reach=40):
     """Every cell of a column and its measure: 1, or a quadrature weight for a real number."""
     if not column.ordered:
         cells = np.arange(len(column.labels), dtype=float)
     elif column.step:
-        cells = np.arange(column.low - 40, column.high + 40, column.step)
+        cells = np.arange(column.low - reach, column.high + reach, column.step)
     else:
         nodes, spacing = np.linspace(-4.5, 4.5, points, retstep=True)
         return np.sinh(nodes), np.cosh(nodes) * spacing
@@ -75,7 +99,7 @@ def support(column, points):
 
 def every_row(table, columns, fixed=None, points=91):
     """Every combination of `columns`, with the others as in `fixed` or omitted, and their measures."""
-    supports = [support(table.columns[column], points) for column in columns]
+    supports = [support(table.columns[column], points, 14 if table.relations else 40) for column in columns]
     picks = np.array(list(product(*(range(len(cells)) for cells, _ in supports)))).T
     cells, measure = np.full((len(table.columns), picks.shape[1]), OMITTED), 1.0
     for column, cell in (fixed or {}).items():
@@ -89,12 +113,8 @@ def enumerate_given(likelihood, fixed):
     """Every row that completes `fixed`, and its probability given `fixed`."""
     table = likelihood.table
     cells, measure = every_row(table, [c for c in range(len(table.columns)) if c not in fixed], fixed)
-    if not likelihood.any_order:
-        joint = np.exp(likelihood.log_prob(cells)) * measure
-        return cells, joint / joint.sum()
-    given = np.zeros(cells.shape, bool)
-    given[list(fixed)] = True
-    return cells, np.exp(likelihood.conditional(table.encode(cells), given, ~given).value) * measure
+    joint = np.exp(likelihood.log_prob(cells)) * measure
+    return cells, joint / joint.sum()
 
 
 def assert_follows(drawn, cells, probabilities):
@@ -110,3 +130,15 @@ def assert_follows(drawn, cells, probabilities):
     statistic = ((counts - expected) ** 2 / np.maximum(expected, 1)).sum()
     assert common.sum() >= 3
     assert statistic < len(counts) + 5 * np.sqrt(2 * len(counts))
+
+
+def decoded(table, state, centre, regions=None, seed=0):
+    rng = np.random.default_rng(seed)
+    nothing = np.full((len(table.columns), 1), OMITTED)
+    return table.decode(state, centre, nothing, regions or {}, lambda _: rng.random(state.shape[1]))
+
+
+def summed(cells, probabilities):
+    """The distinct rows, each with its total probability."""
+    distinct, places = np.unique(np.nan_to_num(cells, nan=-999), axis=1, return_inverse=True)
+    return np.where(distinct == -999, np.nan, distinct), np.bincount(places, probabilities)

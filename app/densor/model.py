@@ -14,7 +14,8 @@ from densor.density import families
 from densor.engine.runner import Runner, pick_device
 from densor.queries import conditional, sample
 from densor.queries.constraints import Constraints, from_conditions
-from densor.queries.likelihood import Likelihood
+from densor.queries.likelihood import Estimate, Likelihood
+from densor.queries.marginals import amended
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
 from densor.schemas.api import SampleRequest, ScoreOptions
@@ -63,7 +64,10 @@ class Model:
         """The natural logarithm of each record's probability, with omitted columns marginalised out."""
         cells = self.parse(data)
         self.check_scorable(cells)
-        parts = [self.likelihood.log_prob(part) for part in _slices(cells)]
+        parts = [
+            amended(self.likelihood, part, Estimate(self.likelihood.log_prob(part))).value
+            for part in _slices(cells)
+        ]
         return vector_like(parts[0] if len(parts) == 1 else np.concatenate(parts), data, "log_prob")
 
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
@@ -141,7 +145,9 @@ class Model:
         reasons = self.detector.reasons(cells) if explain else None
         if reasons and sent:
             self._show_unseen(reasons, encoded.unseen, sent)
-        log_prob = terms.sum(0) + encoded.offset.sum(0)
+        log_prob, sizes = amended(
+            self.likelihood, cells, Estimate(terms.sum(0) + encoded.offset.sum(0), sizes)
+        )
         return Scores(
             self.table.names,
             log_prob,

@@ -9,11 +9,13 @@ from densor.queries.constraints import from_conditions
 from densor.schemas.conditions import Conditions
 from tests.small_models import (
     FAMILIES,
+    RELATED,
     TABLE_FAMILIES,
     assert_follows,
     enumerate_given,
     every_row,
     likelihood_of,
+    summed,
 )
 
 
@@ -90,3 +92,21 @@ def test_samples_of_a_real_column_follow_the_density(family):
         for colour in range(3):
             exact = probabilities @ (shape(cells[3]) * (cells[0] == colour))
             assert (shape(drawn[3]) * (drawn[0] == colour)).mean() == pytest.approx(exact, abs=0.012)
+
+
+@pytest.mark.parametrize("family", TABLE_FAMILIES)
+def test_with_relations_the_joint_sums_to_one_and_samples_follow_it(family):
+    likelihood = likelihood_of(family, RELATED)
+    cells, probabilities = enumerate_joint(likelihood)
+    assert probabilities.sum() == pytest.approx(1, abs=1e-3)
+    holds = ~likelihood.table.relations[0].broken(likelihood.table.columns, cells)
+    assert 0.5 < probabilities[holds].sum() < 0.95
+    drawn = draw(likelihood, 30_000)
+    assert_follows(drawn[:3], *summed(cells[:3], probabilities))
+
+
+@pytest.mark.parametrize("columns", [[0], [0, 1], [4], [0, 1, 2]])
+def test_a_result_without_its_inputs_is_an_ordinary_column(columns):
+    likelihood = likelihood_of("made", RELATED)
+    cells, measure = every_row(likelihood.table, columns)
+    assert (np.exp(likelihood.log_prob(cells)) * measure).sum() == pytest.approx(1, abs=1e-3)

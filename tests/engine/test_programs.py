@@ -46,12 +46,11 @@ def test_draws_match_float64(family, runner):
     drawn = []
     for likelihood in likelihood_of(family), likelihood_of(family, runner=runner):
         table = likelihood.table
-        nothing = table.encode(np.full((len(table.columns), 1), OMITTED))
         limits = {
             v: limit for region in table.trained_regions().values() for v, limit in region.limits.items()
         }
-        proposal = Proposal(likelihood.programs, nothing, np.ones(len(table.layout), bool), limits)
-        drawn.append(proposal.draw(proposal.random(np.random.default_rng(0), 2500)))
+        proposal = Proposal(likelihood.programs, limits)
+        drawn.append(proposal.draw(np.random.default_rng(0).random((proposal.uniforms, 2500), np.float32)))
     # Rounding can tip a draw over the edge of a class or a step, and then the rest of its row differs.
     agree = np.all(
         [np.isclose(a, b, atol=2e-3).reshape(-1, 2500).all(0) for a, b in zip(*drawn, strict=True)], 0

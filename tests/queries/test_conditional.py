@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 
-from densor.queries.conditional import answer, typical_values
+from densor.queries.completion import Partial
+from densor.queries.conditional import answer
+from densor.queries.marginals import log_marginal
+from densor.queries.typical import typical_values
 from densor.schemas.conditions import Question
-from densor.schemas.layout import OMITTED
 from tests.small_models import TABLE_FAMILIES, enumerate_given, every_row, likelihood_of
 
+REST = {"colour": "red", "flag": True, "size": 0.5}
 LEVELS = [0.03, 0.2, 0.41, 0.5, 0.77, 0.97]
 
 
@@ -14,23 +17,26 @@ def ask(likelihood, record, **question):
 
 
 def column_given(likelihood, column, record):
-    """A column's cells and their probabilities, each scored by itself."""
+    """A column's cells and their probabilities, from the joint summed over the record's other omitted
+    columns."""
     table = likelihood.table
     fixed = {table.index(name): table.parse_value(table.index(name), v) for name, v in record.items()}
-    cells, measure = every_row(table, [column], fixed, points=2001)
-    target = np.zeros(cells.shape, bool)
-    target[column] = True
-    log_prob = likelihood.conditional(table.encode(cells), (cells != OMITTED) & ~target, target).value
-    return cells[column], np.exp(log_prob) * measure
+    others = [index for index in range(len(table.columns)) if index != column and index not in fixed]
+    cells, measure = every_row(
+        table, [column, *others], fixed, points=2001 if not table.columns[column].step else 61
+    )
+    joint = np.exp(likelihood.log_prob(cells)) * measure
+    values, places = np.unique(cells[column], return_inverse=True)
+    return values, np.bincount(places, joint) / joint.sum()
 
 
 @pytest.mark.parametrize("family", TABLE_FAMILIES)
 def test_a_stepped_number_with_point_masses_matches_its_scores(family):
     likelihood = likelihood_of(family)
-    values, probabilities = column_given(likelihood, 1, {"colour": "red"})
+    values, probabilities = column_given(likelihood, 1, REST)
     result = ask(
         likelihood,
-        {"colour": "red", "count": 3},
+        REST | {"count": 3},
         targets=["count"],
         quantiles=LEVELS,
         event={"count": {"in": [0, 7, 8, None]}},
@@ -50,8 +56,9 @@ def test_a_stepped_number_with_point_masses_matches_its_scores(family):
 @pytest.mark.parametrize("family", ["made", "nits", "orderless"])
 def test_a_real_number_matches_quadrature(family):
     likelihood = likelihood_of(family)
-    values, probabilities = column_given(likelihood, 3, {"flag": True})
-    summary = ask(likelihood, {"flag": True}, targets=["size"], quantiles=LEVELS)["targets"]["size"]
+    rest = {"colour": "red", "count": 2, "flag": True}
+    values, probabilities = column_given(likelihood, 3, rest)
+    summary = ask(likelihood, rest, targets=["size"], quantiles=LEVELS)["targets"]["size"]
     column = likelihood.table.columns[3]
     assert "cdf" not in summary
     assert summary["mean"] == pytest.approx(probabilities @ values.clip(column.low, column.high), abs=0.005)
@@ -59,7 +66,7 @@ def test_a_real_number_matches_quadrature(family):
     np.testing.assert_allclose(below, LEVELS, atol=0.0005)
 
 
-@pytest.mark.parametrize("family", ["nade", "rnade"])
+@pytest.mark.parametrize("family", TABLE_FAMILIES)
 def test_importance_sampling_matches_enumeration_and_repeats_itself(family):
     likelihood = likelihood_of(family, with_real=False)
     cells, probabilities = enumerate_given(likelihood, {2: 1})
@@ -75,7 +82,7 @@ def test_importance_sampling_matches_enumeration_and_repeats_itself(family):
         probabilities[np.isnan(cells[1])].sum(), abs=0.04
     )
     assert result["probability"] == pytest.approx(probabilities[cells[1] >= 2].sum(), abs=0.04)
-    marginal = likelihood.log_prob(likelihood.table.parse([{"flag": True}]))
+    marginal = log_marginal(likelihood, Partial.of(likelihood, likelihood.table.parse([{"flag": True}])))[0]
     assert np.exp(marginal[0]) == pytest.approx(np.exp(likelihood.log_prob(cells)).sum(), abs=0.01)
 
 

@@ -148,7 +148,7 @@ def test_an_empty_cell_goes_with_its_cause(model, sample):
 def test_a_rare_class_keeps_its_share_and_can_be_asked_for(model, sample):
     assert 0.001 < sample["fraud"].mean() < 0.003
     [draws] = model.draw(Conditions(given={"fraud": 1}), [Part(1000, seed=0)])
-    assert draws.exact
+    assert draws.effective_sample_size >= 4000
     assert {record["fraud"] for record in as_json(model, 1000, fraud=1)} == {1}
 
 

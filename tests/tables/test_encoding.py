@@ -14,6 +14,7 @@ from densor.schemas.errors import InputError
 from densor.schemas.layout import ABSENT, LOG_ZERO, OMITTED
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
+from tests.small_models import decoded
 
 RNG = np.random.default_rng(0)
 ROWS = 2000
@@ -52,7 +53,7 @@ def encoded(table, **record):
 def test_decoding_undoes_encoding(table, frame):
     cells = table.parse(frame)
     state, centre, *_ = table.encode(cells)
-    back = table.decode(state, centre, RNG, {}, {})
+    back = decoded(table, state, centre)
     np.testing.assert_array_equal(back[[0, 2, 3, 4]], cells[[0, 2, 3, 4]])
     np.testing.assert_allclose(back[1], cells[1], atol=1e-6)
     np.testing.assert_array_equal(back[5] // 3600, cells[5] // 3600)
@@ -159,24 +160,24 @@ def test_a_huge_vocabulary_has_few_classes_and_stays_normalised():
     table = infer({"shop": [f"s{n}" for n in RNG.zipf(1.2, 200_000) % 20_000]})
     column = table.columns[0]
     assert table.layout[0].classes <= 256 < 1000 < len(column.labels)
-    state, *_, offset, _ = table.encode(np.arange(len(column.labels), dtype=float)[None])
+    state, *_, offset, _, _ = table.encode(np.arange(len(column.labels), dtype=float)[None])
     np.testing.assert_allclose(np.bincount(state[0], np.exp(offset[0])), 1)
 
     group = state[0, 300]
-    drawn = table.decode(np.full((1, 50_000), group), np.empty((0, 50_000)), RNG, {}, {})[0]
+    drawn = decoded(table, np.full((1, 50_000), group), np.empty((0, 50_000)))[0]
     shares = np.bincount(drawn.astype(int), minlength=len(column.labels)) / len(drawn)
     np.testing.assert_allclose(shares, np.exp(offset[0]) * (state[0] == group), atol=0.005)
 
     region = table.region(0, OneOf(values=[column.labels[300]]))
     assert region.limits[0].classes[group] == pytest.approx(np.exp(offset[0, 300]))
-    assert set(table.decode(np.full((1, 99), group), np.empty((0, 99)), RNG, {0: region}, {})[0]) == {300}
+    assert set(decoded(table, np.full((1, 99), group), np.empty((0, 99)), {0: region})[0]) == {300}
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
 def test_the_moments_that_share_an_encoding_share_its_probability(zone):
     minutes = [datetime(1969, 12, 20) + timedelta(minutes=minute) for minute in range(30 * 24 * 60)]
     table = infer({"at": minutes}, timezone=zone)
-    state, centre, *_, offset, _ = table.encode(table.parse(pl.DataFrame({"at": minutes})))
+    state, centre, *_, offset, _, _ = table.encode(table.parse(pl.DataFrame({"at": minutes})))
     _, group = np.unique(np.r_[state, centre], axis=1, return_inverse=True)
     np.testing.assert_allclose(np.bincount(group, np.exp(offset[0])), 1)
     assert state[0].tolist() == [moment.weekday() for moment in minutes]
@@ -216,7 +217,7 @@ def test_a_few_seconds_of_traffic_are_drawn_without_rejection():
     table = infer_table(frame, TrainOptions())
     cells = table.parse(frame)
     state, centre, *_ = table.encode(np.tile(cells, 100))
-    assert set(table.decode(state, centre, RNG, table.trained_regions(), {})[0]) == set(cells[0])
+    assert set(decoded(table, state, centre, table.trained_regions())[0]) == set(cells[0])
 
 
 @pytest.mark.parametrize(
@@ -233,11 +234,13 @@ def test_rules_forgive_rounding_and_empty_cells(table):
     cells = table.parse(records)
 
     def holds(op):
-        return table.rule_values(Rule(left={"cents": 1, "real": 1}, op=op, right={"flag": 0.3}))(
-            cells
-        ).tolist()
+        return (
+            table.comparison(Rule(left={"cents": 1, "real": 1}, op=op, right={"flag": 0.3}))
+            .holds(cells)
+            .tolist()
+        )
 
     assert holds("==") == holds("<=") == [True, False, True]
     assert holds("!=") == holds(">") == [False, True, True]
     with pytest.raises(InputError, match="holds text"):
-        table.rule_values(Rule(left="country", op="<", right=1))
+        table.comparison(Rule(left="country", op="<", right=1))

@@ -9,6 +9,7 @@ import pytest
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table
+from tests.small_models import decoded
 
 RNG = np.random.default_rng(0)
 ROWS = 1000
@@ -113,7 +114,7 @@ def test_a_date_that_means_never_is_a_point_mass(never, rows):
     assert (table.describe()[0]["min"], table.describe()[0]["max"]) == (str(DAYS[0]), str(DAYS[-1]))
     cells = table.parse(pl.DataFrame({"end": values}))
     encoded = table.encode(cells)
-    np.testing.assert_array_equal(table.decode(encoded.state, encoded.centre, RNG, {}, {}), cells)
+    np.testing.assert_array_equal(decoded(table, encoded.state, encoded.centre), cells)
 
 
 @pytest.mark.parametrize("zero", ["0000-00-00", "0000-00-00 00:00:00", "00/00/0000"])

@@ -12,6 +12,7 @@ from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.io.compact import concat_compactly
+from densor.tables.relations.invariants import Order
 from densor.tables.table import Table
 
 RNG = np.random.default_rng(0)
@@ -264,5 +265,5 @@ def test_orders_are_those_that_every_row_keeps():
     low = RNG.normal(size=3000)
     nearly = np.r_[low[:-1] + 0.5, low[-1] - 1]
     high = pl.Series(low + 0.75).scatter([3, 9], None)
-    assert infer({"low": low, "high": high, "far": low + 100}).orders == ((0, 1),)
+    assert infer({"low": low, "high": high, "far": low + 100}).orders == (Order(result=0, bound=1),)
     assert infer({"low": low, "nearly": nearly}).orders == ()

@@ -98,7 +98,7 @@ class Detector:
     def surprise(self, encoded: Encoded) -> Floats:
         """How unlikely each variable's bin is, in nats: the more of that in its column and in this record."""
         likelihood, histograms = self.likelihood, self.scorer.signals.histograms
-        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs)
+        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs[:4])
         rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
         surprise = np.maximum(rarity, log_bin_share - likelihood.terms(encoded))
         surprise += likelihood.table.novelty(encoded)[likelihood.owner]

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from densor.anomaly.scorer import Scorer
-from densor.queries.conditional import typical_values
+from densor.queries.typical import typical_values
 from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats
 
 Reason = dict[str, Any]
@@ -88,7 +88,7 @@ class Explainer:
 
     def _log_stray(self, encoded: Encoded) -> Floats:
         histograms = self.scorer.signals.histograms
-        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs)
+        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs[:4])
         rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
         log_bin = np.log((1 - EVEN_SHARE) * np.exp(-rarity) + EVEN_SHARE / self.bin_counts)
         return np.where(encoded.state == ABSENT, 0, log_bin + log_bin_share)

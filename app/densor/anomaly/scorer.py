@@ -25,7 +25,7 @@ class Scorer:
         return cls(likelihood, Signals.fit(likelihood.table.layout, likelihood.table.encode(train)))
 
     def __call__(self, encoded: Encoded, terms: Floats) -> Floats:
-        [signals] = self._program(*encoded.inputs, terms.astype(np.float32))
+        [signals] = self._program(*encoded.inputs[:4], terms.astype(np.float32))
         return np.concatenate(
             [signals, NOVELTY_SCALE * self.likelihood.table.novelty(encoded).sum(axis=0, keepdims=True)]
         )
@@ -48,5 +48,5 @@ class Scorer:
     def _program(self) -> Program:
         blank = self.likelihood.table.encode(np.full((len(self.likelihood.table.columns), 2), OMITTED))
         return self.likelihood.runner.compile(
-            self.signals, [*blank.inputs, blank.state.astype(np.float32)], block=128
+            self.signals, [*blank.inputs[:4], blank.state.astype(np.float32)], block=128
         )

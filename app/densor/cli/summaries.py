@@ -29,7 +29,14 @@ def show_columns(table: "Table") -> None:
         say(f"and {len(columns) - MOST_COLUMNS:,} more columns")
     for column in table.left_out:
         say(f"Left out {column.name}: {column.reason}", "yellow")
+    if facts := table.describe_facts():
+        say()
+        show_table(("relation", "holds in"), ((fact["text"], _share(fact["share"])) for fact in facts))
     say()
+
+
+def _share(share: float) -> str:
+    return "every row" if share == 1 else f"{min(share, 0.999):.1%}"
 
 
 def _values(column: Mapping[str, Any]) -> Iterator[str]:

@@ -18,7 +18,7 @@ VALIDATION_MASKS = 8
 
 
 def orders(layout: Layout, count: int) -> list[list[int]]:
-    """The layout's order, then shuffles of its columns. Places in the calendar stay last.
+    """The layout's order, then shuffles of its columns. Derived and calendar variables stay last.
 
     A stored version relies on getting the same orders again, and Python promises that only of `random()`.
     """
@@ -27,7 +27,10 @@ def orders(layout: Layout, count: int) -> list[list[int]]:
     found = [list(range(len(layout)))]
     for _ in range(count - 1):
         rank = [draw() for _ in columns]
-        keys = [2.0 if variable.calendar else rank[variable.column] for variable in layout]
+        keys = [
+            2.0 if variable.calendar else 1.0 if variable.inputs else rank[variable.column]
+            for variable in layout
+        ]
         found.append(sorted(found[0], key=keys.__getitem__))
     return found
 
@@ -40,6 +43,7 @@ class Ensemble(Density):
     def __init__(self, layout: Layout, features: Features, network: Orderless, head: NumberHead) -> None:
         super().__init__(layout, features, network, head)
         self.members = len(network.orders)
+        self.sequential = self.members == 1
         self.block: int = max(self.block // self.members, 32)
         self.parents = indices(v.absent_with[0] if v.absent_with else i for i, v in enumerate(layout))
 
@@ -49,20 +53,20 @@ class Ensemble(Density):
         centre: Tensor,
         width: Tensor,
         log_measure: Tensor,
+        follows: Tensor,
         given: Tensor | None = None,
         target: Tensor | None = None,
     ) -> Tensor:
         """Each order's terms, weighted by how likely it found the targets so far. They sum to the joint."""
         if self.members == 1:
-            return super().forward(state, centre, width, log_measure, given, target)
+            return super().forward(state, centre, width, log_measure, follows, given, target)
         one_hot = self.features.one_hot(state)
-        features = self.features(one_hot, centre)
-        outputs = self.network.in_every_order(
-            features if target is None else self.features.only(features, target),
-            None if given is None else self.features.only(features, given),
-        )
-        copies = (x.repeat(1, self.members) for x in (one_hot, state, centre, width, log_measure))
-        terms = self._terms(outputs.flatten(1), *copies).reshape(len(self.layout), self.members, -1)
+        targets, evidence, visible = self.views(state, one_hot, centre, follows, given, target)
+        outputs = self.network.in_every_order(targets, evidence)
+        copies = [x.repeat(1, self.members) for x in (one_hot, state, centre, width, log_measure, follows)]
+        visible = None if visible is None else visible.repeat(1, self.members)
+        terms = self._terms(outputs.flatten(1), *copies, visible)  # type: ignore[call-arg]
+        terms = terms.reshape(len(self.layout), self.members, -1)
         observed = (state >= 0).to(terms.dtype)
         terms = terms.transpose(0, 1) * observed
         counted = terms if target is None else terms * target
@@ -76,15 +80,16 @@ class Ensemble(Density):
         centre: Tensor,
         width: Tensor,
         log_measure: Tensor,
+        follows: Tensor,
         given: Tensor | None = None,
         target: Tensor | None = None,
     ) -> Tensor:
         """An unbiased estimate of the log-likelihood averaged over all orders. It draws its own masks."""
         if self.training:
-            return self._order_agnostic(state, centre, width, log_measure, None)
+            return self._order_agnostic(state, centre, width, log_measure, follows, None)
         same_each_time = torch.Generator(state.device).manual_seed(0)
         estimates = [
-            self._order_agnostic(state, centre, width, log_measure, same_each_time)
+            self._order_agnostic(state, centre, width, log_measure, follows, same_each_time)
             for _ in range(VALIDATION_MASKS)
         ]
         return torch.stack(estimates).mean(0)
@@ -95,6 +100,7 @@ class Ensemble(Density):
         centre: Tensor,
         width: Tensor,
         log_measure: Tensor,
+        follows: Tensor,
         generator: torch.Generator | None,
     ) -> Tensor:
         """D / (D - d + 1) Σ_{j not among the first d - 1} log p(x_j | those), for a random order and d."""
@@ -104,9 +110,13 @@ class Ensemble(Density):
         # A variable that is seen to be absent looks unseen, so it is never shown without its cause.
         seen = seen * seen[self.parents]
         one_hot = self.features.one_hot(state)
-        outputs = self.network.predict(self.features.only(self.features(one_hot, centre), seen))
+        outputs = self.network.predict(
+            self.features.only(self.shown(state, one_hot, centre, follows, seen), seen)
+        )
         with torch.autocast(outputs.device.type, enabled=False):
-            terms = self._terms(outputs.to(centre.dtype), one_hot, state, centre, width, log_measure)
+            terms = self._terms(
+                outputs.to(centre.dtype), one_hot, state, centre, width, log_measure, follows, seen
+            )
         return (terms * (state >= 0) * (1 - seen)).sum(0) / (1 - seen).mean(0)
 
 

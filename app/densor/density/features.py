@@ -1,6 +1,7 @@
 """How a network sees the variables."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -35,11 +36,17 @@ class Features(nn.Module):
 
     def __init__(self, layout: Layout, knots: int) -> None:
         super().__init__()
-        self.classes = [variable.classes for variable in layout]
-        self.sizes = [v.classes + (knots + 1 if v.number else 0) for v in layout]
+        self.classes = [variable.classes + len(variable.variants) for variable in layout]
+        hints = {index: torch.tensor(v.hints).T for index, v in enumerate(layout) if v.hints}
+        self.hinted = list(hints)
+        for index, matrix in hints.items():
+            unhinted = torch.zeros(len(matrix), self.classes[index] - matrix.shape[1])
+            self.register_buffer(f"hints_{index}", torch.cat([matrix, unhinted], dim=1), persistent=False)
         class_owner = [index for index, count in enumerate(self.classes) for _ in range(count)]
         numbers = [index for index, variable in enumerate(layout) if variable.number]
-        owner = torch.tensor(class_owner + numbers * (knots + 1))
+        owner = torch.tensor(class_owner + numbers * (knots + 1) + [i for i in hints for _ in hints[i]])
+        self.sizes: list[int] = owner.bincount().tolist()
+        self.class_edges = [0, *accumulate(self.classes)]
         self.has_numbers = bool(numbers)
         self.class_owner = indices(class_owner)
         self.class_index = constant(torch.cat([torch.arange(count) for count in self.classes]).int()[:, None])
@@ -56,9 +63,15 @@ class Features(nn.Module):
         return (torch.minimum(torch.maximum(centre, self.start), self.end) - self.at_zero).flatten(0, 1)
 
     def forward(self, one_hot: Tensor, centre: Tensor) -> Tensor:
-        if not self.has_numbers:
-            return one_hot
-        return torch.cat([one_hot, self._numbers(centre)]).index_select(0, self.order)
+        parts = [one_hot, self._numbers(centre)] if self.has_numbers else [one_hot]
+        parts += [self._hints(index, one_hot[self._classes_of(index)]) for index in self.hinted]
+        return torch.cat(parts).index_select(0, self.order) if len(parts) > 1 else one_hot
+
+    def _classes_of(self, variable: int) -> slice:
+        return slice(self.class_edges[variable], self.class_edges[variable + 1])
+
+    def _hints(self, variable: int, one_hot: Tensor) -> Tensor:
+        return (self.get_buffer(f"hints_{variable}") @ one_hot).to(one_hot.dtype)
 
     def only(self, features: Tensor, variables: Tensor) -> Tensor:
         """The features with every variable zeroed that the 0/1 mask `variables` leaves out."""
@@ -66,6 +79,7 @@ class Features(nn.Module):
 
     def of_one(self, variable: int, state: Tensor, centre: Tensor | None) -> Tensor:
         """The features of a single variable, from its (1, rows) state and centre."""
-        first = sum(self.classes[:variable])
-        one_hot = (state == self.class_index[first : first + self.classes[variable]]).to(self.start.dtype)
-        return one_hot if centre is None else torch.cat([one_hot, self._numbers(centre)])
+        one_hot = (state == self.class_index[self._classes_of(variable)]).to(self.start.dtype)
+        parts = [one_hot] if centre is None else [one_hot, self._numbers(centre)]
+        parts += [self._hints(variable, one_hot)] if variable in self.hinted else []
+        return torch.cat(parts) if len(parts) > 1 else one_hot

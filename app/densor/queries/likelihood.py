@@ -9,10 +9,13 @@ from densor.density.density import Density
 from densor.engine.program import Array
 from densor.engine.runner import Runner
 from densor.queries.programs import Programs
-from densor.queries.proposal import NOT_A_PREFIX, PARTICLES, Proposal
+from densor.queries.proposal import NOT_A_PREFIX, Proposal, effective_size, log_mean
 from densor.schemas.errors import InputError
 from densor.schemas.layout import ABSENT, Cells, Encoded, Floats, Mask
 from densor.tables.table import Table
+
+PARTICLES = 1024
+"""The draws by which a network with one order steps over an unobserved variable."""
 
 
 class Estimate(NamedTuple):
@@ -29,6 +32,7 @@ class Likelihood:
         self.programs = Programs(density, runner)
         self.any_order = density.network.any_order
         self.owner = np.array([variable.column for variable in density.layout])
+        self.calendar = np.array([[variable.calendar] for variable in density.layout])
 
     def log_prob(self, cells: Cells) -> Floats:
         encoded = self.table.encode(cells)
@@ -59,9 +63,22 @@ class Likelihood:
         sizes = np.full(terms.shape[1], np.inf)
         hidden = self.hidden(encoded.state)
         for row in np.flatnonzero(skipped):
-            proposal = Proposal(self.programs, encoded.take(slice(row, row + 1)), hidden[:, row], {})
-            terms[:, row], sizes[row] = proposal.marginal_terms(self._uniforms)
+            terms[:, row], sizes[row] = self._stepping_over(
+                encoded.take(np.full(PARTICLES, row)), hidden[:, [row]]
+            )
         return Estimate(terms, sizes)
+
+    def _stepping_over(self, copies: Encoded, hidden: Mask) -> tuple[Floats, float]:
+        """log p(x_j | the observed variables before j) for each observed one, and the effective sample
+        size."""
+        if self.density.network.prefix_only:
+            raise InputError(NOT_A_PREFIX)
+        drawn = hidden.repeat(PARTICLES, axis=1)
+        state, centre, _ = Proposal(self.programs, {}).complete(self._uniforms, copies, drawn & False, drawn)
+        # A drawn variable has no cell, so its own term means nothing.
+        [terms] = self.programs.terms(*copies._replace(state=state, centre=centre).inputs)
+        running = (terms.astype(np.float64) * (copies.state != ABSENT)).cumsum(0)
+        return np.diff(log_mean(running), prepend=0), float(effective_size(running[-1]))
 
     def conditional(self, encoded: Encoded, given: Mask, target: Mask) -> Estimate:
         """log p(targets | given) for each row, offsets included."""
@@ -79,7 +96,10 @@ class Likelihood:
 
     def only(self, encoded: Encoded, columns: Mask) -> Encoded:
         """The records with every other column unobserved."""
-        kept = columns[self.owner]
+        return self.keeping(encoded, columns[self.owner])
+
+    def keeping(self, encoded: Encoded, kept: Mask) -> Encoded:
+        """The same for variables."""
         centre = encoded.centre * kept[self.density.numbers]
         return encoded._replace(state=np.where(kept, encoded.state, ABSENT), centre=centre)
 

@@ -41,21 +41,27 @@ class Programs:
     def __init__(self, density: Density, runner: Runner) -> None:
         self.density, self.runner = density, runner
         variables, numbers = len(density.layout), len(density.numbers)
-        self._rows = [_zeros(variables, dtype=np.int32), _zeros(numbers), _zeros(numbers), _zeros(numbers)]
-        self._mask = _zeros(variables)
+        self._state, self._number, self._mask = (
+            _zeros(variables, dtype=np.int32),
+            _zeros(numbers),
+            _zeros(variables),
+        )
+        self._follows = _zeros(density.derived.count)
+        self._inputs = [self._state, self._number, self._number, self._number, self._follows]
 
     @cached_property
     def terms(self) -> Program:
         """Nothing is given, so whatever the network makes of the given variables is a constant."""
-        return self.runner.compile(self.density, self._rows, self.density.block)
+        return self.runner.compile(self.density, self._inputs, self.density.block)
 
     @cached_property
     def conditional_terms(self) -> Program:
-        return self.runner.compile(self.density, [*self._rows, self._mask, self._mask], self.density.block)
+        return self.runner.compile(self.density, [*self._inputs, self._mask, self._mask], self.density.block)
 
     @cached_property
     def predictor(self) -> Program:
-        return self.runner.compile(Predictor(self.density), [*self._rows[:2], self._mask], self.density.block)
+        examples = [self._state, self._number, self._follows, self._mask]
+        return self.runner.compile(Predictor(self.density), examples, self.density.block)
 
     @cached_property
     def uniforms(self) -> int:
@@ -64,31 +70,33 @@ class Programs:
 
     @cached_property
     def sampler(self) -> Program:
-        density = self.density
-        state, centre = (x[:, :1] for x in self._rows[:2])
-        examples = [
-            _zeros(self.uniforms),
-            state,
-            centre,
-            self._mask[:, :1],
-            _zeros(density.class_edges[-1], rows=1),
-            *self._rows[1:3],
-        ]
-        sampler = families.sampler(density)
+        """Draws whole records."""
+        return self._sampler([])
+
+    @cached_property
+    def completer(self) -> Program:
+        """Draws what each row's evidence leaves open."""
+        return self._sampler([self._state, self._number, self._follows, self._mask, self._mask])
+
+    def _sampler(self, evidence: list[Array]) -> Program:
+        classes = _zeros(self.density.class_edges[-1], rows=1)
+        examples = [_zeros(self.uniforms), classes, classes, self._number, self._number, *evidence]
+        sampler = families.sampler(self.density)
         runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
         return runner.compile(sampler, examples, block=1024, is_long=True)
 
     def compile_all(self) -> list[Program]:
-        any_order = [self.conditional_terms] if self.density.network.any_order else []
-        numbers = [self._cdf, self._quantile] if self.density.numbers else []
-        return [self.terms, self.predictor, self.sampler, *any_order, *numbers]
+        any_order = [self.conditional_terms, self.predictor] if self.density.network.any_order else []
+        numbers = [self._cdf, self._quantile] if self.density.numbers and any_order else []
+        return [self.terms, self.sampler, self.completer, *any_order, *numbers]
 
     def cdf(self, head_outputs: Array, z: Array) -> Array:
         """Each row's CDF at its own (points, rows) places."""
         return _at_points(self._cdf, head_outputs, z)
 
     def quantile(self, head_outputs: Array, levels: Array) -> Array:
-        return _at_points(self._quantile, head_outputs, levels)
+        """One for each row."""
+        return np.asarray(self._quantile(head_outputs, levels[None].astype(np.float32))[0][0], np.float64)
 
     @cached_property
     def _cdf(self) -> Program:
@@ -96,8 +104,8 @@ class Programs:
 
     @cached_property
     def _quantile(self) -> Program:
-        examples = [_zeros(self.density.head.size), _zeros(POINTS)]
-        return self.runner.compile(Quantile(self.density.head), examples, is_long=True)
+        examples = [_zeros(self.density.head.size), _zeros(1)]
+        return self.runner.compile(Quantile(self.density.head), examples, block=2048, is_long=True)
 
 
 def _at_points(program: Program, head_outputs: Array, points: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Weighted draws of some variables, with others fixed and some cut down to limits."""
+"""The sampler's draws of variables, some of them cut down to limits."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,13 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densor.density.numerics import FAR
-from densor.engine.program import Array
+from densor.engine.program import Array, Program
 from densor.queries.programs import Programs
-from densor.schemas.errors import InputError
-from densor.schemas.layout import ABSENT, Encoded, Limit, Mask
-
-PARTICLES = 1024
-"""The draws behind an answer that has no closed form."""
+from densor.schemas.layout import LOG_ZERO, Encoded, Limit, Mask
 
 NOT_A_PREFIX = "this model reads values in order, so none may be observed after the first unobserved one"
 
@@ -23,51 +19,44 @@ class Particles(NamedTuple):
     centre: Array
     log_weight: NDArray[np.float64]
 
-    def part(self, rows: slice | Array) -> "Particles":
-        return Particles(*(array[..., rows] for array in self))
-
 
 def log_mean(log_weights: Array) -> Array:
     """log of the mean of exp over the last axis."""
-    top = log_weights.max(-1, keepdims=True)
-    mean: Array = top[..., 0] + np.log(np.exp(log_weights - top).mean(-1))
+    top = log_weights.max(-1, keepdims=True).clip(min=LOG_ZERO)
+    with np.errstate(divide="ignore"):
+        mean: Array = top[..., 0] + np.log(np.exp(log_weights - top).mean(-1))
     return mean
 
 
-def effective_size(log_weight: Array) -> float:
-    """(Σw)² / Σw²: how many plain draws the weighted ones are worth."""
-    weight = np.exp(log_weight - log_weight.max())
-    return float(weight.sum() ** 2 / (weight**2).sum())
+def effective_size(log_weights: Array) -> Array:
+    """(Σw)² / Σw² over the last axis: how many plain draws the weighted ones are worth."""
+    weights = np.exp(log_weights - log_weights.max(-1, keepdims=True).clip(min=LOG_ZERO))
+    size: Array = weights.sum(-1) ** 2 / (weights**2).sum(-1).clip(min=1)
+    return size
 
 
 class Proposal:
-    """Draws whose weights make them stand for p(drawn within limits | fixed), up to a constant.
+    """Draws of variables within limits. A log-weight says how much probability the limits kept."""
 
-    `fixed` is one encoded row, and `drawn` marks variables that are absent from it. A network with one order
-    cannot look ahead, so there the fixed values that follow a drawn one count through the weights.
-    """
-
-    def __init__(self, programs: Programs, fixed: Encoded, drawn: Mask, limits: Mapping[int, Limit]) -> None:
+    def __init__(self, programs: Programs, limits: Mapping[int, Limit]) -> None:
         density = programs.density
-        self.programs, self.fixed, self.drawn = programs, fixed, drawn
-        is_fixed = fixed.state[:, 0] != ABSENT
-        self.late = is_fixed & (drawn.cumsum() > 0) & (not density.network.any_order)
-        if density.network.prefix_only and self.late.any():
-            raise InputError(NOT_A_PREFIX)
-        self.allowed = np.ones((density.class_edges[-1], 1), np.float32)
+        self.programs = programs
+        self.allowed, self.counted = np.ones((2, density.class_edges[-1], 1), np.float32)
         self.edges = np.full((2, len(density.numbers), 1), [[[-FAR]], [[FAR]]], np.float32)
         self.choices: dict[int, Array] = {}
         for variable, limit in limits.items():
             self._limit(variable, limit)
         self.uniforms = programs.uniforms + len(self.choices)
-        self.log_choices = sum(float(np.log(edges.shape[1])) for edges in self.choices.values())
-        self.log_bound = np.inf if self.late.any() else self.log_choices
+        self.log_bound = sum(float(np.log(edges.shape[1])) for edges in self.choices.values())
         """No log-weight is above this."""
 
     def _limit(self, variable: int, limit: Limit) -> None:
         density = self.programs.density
-        allowed = self.allowed[density.class_edges[variable] : density.class_edges[variable + 1], 0]
-        allowed[:] = limit.classes
+        first = density.class_edges[variable]
+        allowed = self.allowed[first : density.class_edges[variable + 1], 0]
+        allowed[: len(limit.classes)] = limit.classes
+        if limit.skipped is not None:
+            self.counted[first + limit.skipped] = 0
         if not density.layout[variable].number:
             return
         rank, edges = density.numbers.index(variable), np.clip(limit.intervals, -FAR, FAR).T
@@ -75,38 +64,31 @@ class Proposal:
             # Each row tries one interval, so the other classes are shared out among the tries.
             self.choices[rank] = edges
             allowed[1:] /= len(limit.intervals)
-        elif limit.intervals:
-            self.edges[:, rank] = edges
         else:
-            allowed[0] = 0
-
-    def random(self, rng: np.random.Generator, rows: int) -> Array:
-        return rng.random((self.uniforms, rows), np.float32)
+            self.edges[:, rank] = edges
 
     def draw(self, uniforms: Array) -> Particles:
-        state, centre, log_weight = self._unweighted(uniforms)
-        if self.late.any():
-            log_weight = log_weight + self._terms(state, centre)[self.late].sum(0)
-        return Particles(state, centre, log_weight)
+        return self._run(self.programs.sampler, uniforms, self.counted)
 
-    def marginal_terms(self, uniforms: Array) -> tuple[Array, float]:
-        """log p(x_j | the fixed variables before j) for each fixed one, and the effective sample size."""
-        state, centre, _ = self._unweighted(uniforms)
-        running = (self._terms(state, centre) * (self.fixed.state != ABSENT)).cumsum(0)
-        return np.diff(log_mean(running), prepend=0), effective_size(running[-1])
+    def complete(self, uniforms: Array, fixed: Encoded, given: Mask, drawn: Mask) -> Particles:
+        """The network sees the `given` variables of `fixed` ahead, and meets its others in their turn."""
+        evidence = (
+            fixed.state,
+            fixed.centre,
+            fixed.follows,
+            given.astype(np.float32),
+            drawn.astype(np.float32),
+        )
+        return self._run(self.programs.completer, uniforms, np.ones_like(self.counted), *evidence)
 
-    def _unweighted(self, uniforms: Array) -> Particles:
+    def _run(self, program: Program, uniforms: Array, counted: Array, *evidence: Array) -> Particles:
         own = self.programs.uniforms
         low, high = edges = self.edges.repeat(uniforms.shape[1], axis=-1)
-        for (rank, choices), uniform in zip(self.choices.items(), uniforms[own:], strict=True):
+        for (rank, choices), uniform in zip(self.choices.items(), uniforms[own:], strict=False):
             edges[:, rank] = choices[:, (uniform.astype(np.float64) * choices.shape[1]).astype(int)]
-        target = self.drawn[:, None].astype(np.float32)
-        state, centre, log_weight = self.programs.sampler(
-            uniforms[:own], self.fixed.state, self.fixed.centre, target, self.allowed, low, high
+        state, centre, [log_weight] = program(uniforms[:own], self.allowed, counted, low, high, *evidence)
+        return Particles(
+            state,
+            centre,
+            np.where(log_weight > LOG_ZERO / 2, log_weight + np.float64(self.log_bound), -np.inf),
         )
-        return Particles(state, centre, log_weight[0].astype(np.float64) + self.log_choices)
-
-    def _terms(self, state: Array, centre: Array) -> Array:
-        """Only the terms of fixed variables mean anything: a drawn one has no cell."""
-        width, log_measure = (x.repeat(state.shape[1], 1) for x in (self.fixed.width, self.fixed.log_measure))
-        return self.programs.terms(state, centre, width, log_measure)[0].astype(np.float64)

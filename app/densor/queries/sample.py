@@ -14,18 +14,20 @@ import numpy as np
 from densor.engine.program import Array
 from densor.queries.constraints import Constraints, from_conditions
 from densor.queries.likelihood import Likelihood
-from densor.queries.proposal import Particles, Proposal
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Cells
+from densor.schemas.layout import Cells, Floats
 
 PART_ROWS = 8192
 SHARED_ROWS = 128
 """Rounds up to this size share calls of exactly this size, so their rounding never depends on the company."""
 
-LARGEST_ROUND = 32_768
+LARGEST_ROUND, ROUND_CELLS = 32_768, 1 << 21
 EFFECTIVE_PER_RECORD, LEAST_EFFECTIVE = 4, 256
 DRAWS_PER_RECORD, LEAST_DRAWS = 200, 200_000
+WEIGHED_PER_RECORD, LEAST_WEIGHED = 60, 20_000
+"""Where weights only sharpen what the network proposed, this many possible records are enough, whatever
+they are worth."""
 
 
 class Part(NamedTuple):
@@ -61,6 +63,8 @@ class Selection:
         self.constraints, self.n, self.rng = constraints, part.n, part.rng("draws")
         self.budget = max(LEAST_DRAWS, DRAWS_PER_RECORD * part.n)
         self.drawn, self.log_sum, self.log_squares = 0, -np.inf, -np.inf
+        self.possible = 0
+        self.largest_round = min(LARGEST_ROUND, ROUND_CELLS // len(constraints.table.columns))
         self.cells: list[Cells] = []
         self.priority = np.empty(0)
         self.outcome: Draws | InputError | None = None
@@ -68,12 +72,14 @@ class Selection:
     def next_uniforms(self) -> Array:
         """Asks for a little more than the rounds so far suggest is needed."""
         missing = self.drawn * (1 / max(self._progress(), 0.1) - 1) if self.drawn else self.n
-        rows = min(int(1.04 * missing + 3 * missing**0.5) + 4, LARGEST_ROUND)
-        return self.constraints.proposal.random(self.rng, rows)
+        rows = min(int(1.04 * missing + 3 * missing**0.5) + 4, self.largest_round)
+        return self.rng.random((self.constraints.uniforms, rows), np.float32)
 
-    def add(self, particles: Particles) -> None:
-        cells, log_weight = self.constraints.decode(particles, self.rng)
-        self.drawn += len(log_weight)
+    def add(self, cells: Cells, log_weight: Floats) -> None:
+        self.drawn, self.possible = (
+            self.drawn + len(log_weight),
+            self.possible + np.isfinite(log_weight).sum(),
+        )
         if (top := log_weight.max()) > -np.inf:
             weight = np.exp(log_weight - top)
             self.log_sum = np.logaddexp(self.log_sum, top + np.log(weight.sum()))
@@ -84,18 +90,21 @@ class Selection:
     def _keep_best(self, cells: Cells, priority: Array) -> None:
         """They stay in the order drawn: sorted by priority, the first records would be the likeliest."""
         cells, priority = np.hstack([*self.cells, cells]), np.concatenate([self.priority, priority])
-        best = np.sort(np.argpartition(-priority, self.n - 1)[: self.n])
+        best = np.sort(np.argpartition(-priority, min(self.n, len(priority)) - 1)[: self.n])
         self.cells, self.priority = [cells.take(best, axis=1)], priority[best]
 
     def _accepted(self) -> int:
-        return int((self.priority >= self.constraints.proposal.log_bound).sum())
+        return int((self.priority >= self.constraints.log_bound).sum())
 
     def _effective_size(self) -> float:
         return float(np.exp(2 * self.log_sum - self.log_squares)) if self.log_sum > -np.inf else 0.0
 
     def _progress(self) -> float:
         enough = max(EFFECTIVE_PER_RECORD * self.n, LEAST_EFFECTIVE)
-        return max(self._accepted() / self.n, self._effective_size() / enough)
+        weighed = (
+            self.constraints.is_weighed * self.possible / max(WEIGHED_PER_RECORD * self.n, LEAST_WEIGHED)
+        )
+        return max(self._accepted() / self.n, self._effective_size() / enough, weighed)
 
     def _outcome(self) -> Draws | InputError | None:
         if self._accepted() == self.n:
@@ -118,9 +127,9 @@ def draw(constraints: Constraints, parts: Sequence[Part]) -> list[Draws | InputE
     """One outcome for each part, the same whichever parts are drawn beside it."""
     selections = [Selection(constraints, part) for part in parts]
     while waiting := [selection for selection in selections if selection.outcome is None]:
-        rounds = _run(constraints.proposal, [selection.next_uniforms() for selection in waiting])
-        for selection, particles in zip(waiting, rounds, strict=True):
-            selection.add(particles)
+        rounds = _run(constraints, [selection.next_uniforms() for selection in waiting])
+        for selection, drawn in zip(waiting, rounds, strict=True):
+            selection.add(*drawn)
     return [selection.outcome for selection in selections if selection.outcome is not None]
 
 
@@ -133,15 +142,17 @@ def own_records(likelihood: Likelihood, n: int, seed: int) -> Cells:
     raise InputError("training diverged; lower the recipe's learning_rate")
 
 
-def _run(proposal: Proposal, rounds: list[Array]) -> list[Particles]:
+def _run(constraints: Constraints, rounds: list[Array]) -> list[tuple[Cells, Floats]]:
     small = [uniforms for uniforms in rounds if uniforms.shape[1] <= SHARED_ROWS]
-    shared = iter(_run_shared(proposal, small) if small else [])
-    return [next(shared) if x.shape[1] <= SHARED_ROWS else proposal.draw(x) for x in rounds]
+    shared = iter(_run_shared(constraints, small) if small else [])
+    return [next(shared) if x.shape[1] <= SHARED_ROWS else constraints.draw(x) for x in rounds]
 
 
-def _run_shared(proposal: Proposal, rounds: list[Array]) -> list[Particles]:
+def _run_shared(constraints: Constraints, rounds: list[Array]) -> list[tuple[Cells, Floats]]:
     ends = np.cumsum([uniforms.shape[1] for uniforms in rounds])
-    padded = np.hstack([*rounds, np.full((proposal.uniforms, -ends[-1] % SHARED_ROWS), 0.5, np.float32)])
-    blocks = [proposal.draw(block) for block in np.hsplit(padded, padded.shape[1] // SHARED_ROWS)]
-    whole = Particles(*(np.concatenate(arrays, axis=-1) for arrays in zip(*blocks, strict=True)))
-    return [whole.part(slice(end - x.shape[1], end)) for x, end in zip(rounds, ends, strict=True)]
+    padded = np.hstack([*rounds, np.full((constraints.uniforms, -ends[-1] % SHARED_ROWS), 0.5, np.float32)])
+    blocks = [constraints.draw(block) for block in np.hsplit(padded, padded.shape[1] // SHARED_ROWS)]
+    cells, log_weight = (
+        np.split(np.concatenate(arrays, axis=-1), ends, axis=-1) for arrays in zip(*blocks, strict=True)
+    )
+    return list(zip(cells, log_weight, strict=True))[:-1]

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-MAX_RULES = 32
+MAX_RULES, MAX_TERMS, MAX_FACTORS = 32, 64, 8
 MAX_SET_VALUES = 10_000
 
 Value = StrictBool | StrictInt | FiniteFloat | str | None
@@ -60,16 +60,27 @@ def _expecting(forms: str) -> WrapValidator:
 
 _FORMS = f'a value, {{"min": .., "max": ..}} or {{"in": [up to {MAX_SET_VALUES:,} values]}}'
 
+
+class Product(Strict):
+    """One term of a sum: a weight times some columns."""
+
+    columns: list[str] = Field(default=[], max_length=MAX_FACTORS)
+    weight: FiniteFloat = 1.0
+
+
 Image = list[list[FiniteFloat | list[FiniteFloat | None] | None] | None]
 Condition = Value | Range | OneOf
 Side = Annotated[
-    FiniteFloat | str | Annotated[dict[str, FiniteFloat], Field(min_length=1)],
-    _expecting("a column, a number, or weights by column"),
+    FiniteFloat
+    | str
+    | Annotated[dict[str, FiniteFloat], Field(min_length=1)]
+    | Annotated[list[Product], Field(min_length=1, max_length=MAX_TERMS)],
+    _expecting('a column, a number, weights by column, or a list of {"columns": [..], "weight": ..}'),
 ]
 
 
 class Rule(Strict):
-    """A comparison between columns, numbers or weighted sums of columns.
+    """A comparison between columns, numbers, or sums of columns and of their products.
 
     Without `weight` it always holds. With one, a record that breaks it is exp(-weight) times as likely.
     """

@@ -54,6 +54,15 @@ class Variable:
     absent."""
     calendar: bool = False
     """A place in the calendar. It comes last in the order and never counts towards risk."""
+    inputs: tuple[int, ...] = ()
+    """The variables that a relation computes it from."""
+    variants: tuple[float, ...] = ()
+    """The share of training rows that follow each variant of that relation. Each is one more class, after
+    the others."""
+    valued: int = 0
+    """How many of its first classes give a relation something to compute with."""
+    hints: tuple[tuple[float, ...], ...] = ()
+    """For each class, further features: those of the columns that it looks up."""
     place: tuple[int, int, int] | None = None
     """A pixel's row, column and channel."""
 
@@ -76,15 +85,22 @@ class Encoded(NamedTuple):
     It is log(width) for a step and log(dz/dvalue) for a real. It is `LOG_ZERO` for an empty cell and for
     a real column's point mass, which the continuous part cannot produce.
     """
+    follows: NDArray[np.float32]
+    """(variants, rows): above 0 where a value is what that variant of its relation gives.
+
+    It is the variant's chance of giving this value, over the share that `offset` will count.
+    """
     offset: NDArray[np.float64]
     """(columns, rows): the part of each column's log-probability that needs no network; 0 if omitted."""
     unseen: NDArray[np.bool_]
     """(columns, rows): values of a sort that training never showed."""
+    broken: NDArray[np.bool_]
+    """(relations and invariants, rows): those that apply to a record, and do not hold in it."""
 
     @property
     def inputs(self) -> tuple[NDArray[Any], ...]:
         """The arguments of a density, in its order."""
-        return self.state, self.centre, self.width, self.log_measure
+        return self.state, self.centre, self.width, self.log_measure, self.follows
 
     def take(self, rows: slice | NDArray[Any]) -> "Encoded":
         return Encoded._make(array[:, rows] for array in self)
@@ -97,3 +113,5 @@ class Limit(NamedTuple):
     """The allowed share of each class, from 0 to 1."""
     intervals: tuple[tuple[float, float], ...] = ((-np.inf, np.inf),)
     """For class 0 of a number: disjoint, ascending stretches of z, which end on cell edges."""
+    skipped: int | None = None
+    """A class that plain draws pass over, as if the model lacked it."""

@@ -7,7 +7,8 @@ Document = dict[str, Any]
 
 
 def from_format_1(table: Document) -> Document:
-    return table | {"columns": [_column(dict(column)) for column in table["columns"]]}
+    orders = [{"result": left, "bound": right} for left, right in table["orders"]]
+    return table | {"columns": [_column(dict(column)) for column in table["columns"]], "orders": orders}
 
 
 def _column(column: Document) -> Document:

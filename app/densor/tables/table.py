@@ -1,6 +1,6 @@
 """A model's columns: the one place that maps raw values to cells, and cells to what a density takes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -20,12 +20,20 @@ from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
 from densor.tables.columns.time import Time
 from densor.tables.compatibility import refusals
-from densor.tables.conditions import regions, rules
+from densor.tables.conditions import regions
 from densor.tables.conditions.regions import Region
+from densor.tables.conditions.rules import Comparison, names_in
 from densor.tables.names import unknown_column
 from densor.tables.parser import Parser, Record
+from densor.tables.relations.base import Fact, Relation
+from densor.tables.relations.formula import Formula
+from densor.tables.relations.invariants import EmptyWhen, Order, ValidDate
+from densor.tables.relations.lookup import Lookup, PartOfDate
 from densor.tables.text.dialect import Dialect
-from densor.tables.variables import Variables
+from densor.tables.variables import ColumnNoise, Variables
+
+RELIABLE = 0.99
+"""A record that breaks what holds in this share of rows is unusual for that alone."""
 
 
 class Table(Frozen):
@@ -35,8 +43,11 @@ class Table(Frozen):
     left_out: tuple[LeftOut, ...] = ()
     header: tuple[str, ...] = ()
     """The names of both, in the training data's order."""
-    orders: tuple[tuple[int, int], ...] = ()
-    """Pairs of columns with left <= right in every training row."""
+    order: tuple[int, ...] = ()
+    """The order in which the network takes the columns, if not their own."""
+    relations: tuple[Annotated[Formula | Lookup | PartOfDate, Field(discriminator="kind")], ...] = ()
+    invariants: tuple[Annotated[EmptyWhen | ValidDate, Field(discriminator="kind")], ...] = ()
+    orders: tuple[Order, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -48,11 +59,62 @@ class Table(Frozen):
 
     @cached_property
     def _variables(self) -> Variables:
-        return Variables(self.columns)
+        return Variables(self.columns, self.relations, self.order or range(len(self.columns)))
 
     @cached_property
     def layout(self) -> Layout:
         return self._variables.layout
+
+    @property
+    def sources(self) -> list[tuple[int, ...]]:
+        """For each column, those that it is computed or measured from."""
+        return self._variables.sources
+
+    @property
+    def in_order(self) -> list[int]:
+        """The columns, each after its sources."""
+        return self._variables.in_order
+
+    @property
+    def derived(self) -> list[Relation]:
+        """The relations, in the order of `Encoded.follows`."""
+        return self._variables.derived
+
+    @cached_property
+    def anchored(self) -> list[tuple[int, int]]:
+        return [
+            (index, column.anchor) for index, column in enumerate(self.columns) if column.anchor is not None
+        ]
+
+    @cached_property
+    def computed(self) -> list[tuple[int, int]]:
+        return [(relation.result, source) for relation in self.relations for source in relation.inputs]
+
+    @cached_property
+    def linked(self) -> Mask:
+        """(columns, 1): those in a relation, or in a chain of times."""
+        return np.isin(np.arange(len(self.columns)), self.anchored + self.computed)[:, None]
+
+    @cached_property
+    def noisy(self) -> list[int]:
+        """The columns whose draws need a random number besides their variables."""
+        results = {relation.result for relation in self.relations}
+        return [index for index, column in enumerate(self.columns) if column.is_noisy or index in results]
+
+    def beyond_training(self, cells: Cells) -> Mask:
+        """The rows that lie outside the trained period."""
+        beyond = np.zeros(cells.shape[1], bool)
+        for index, column in enumerate(self.columns):
+            if column.calendar or column.scale == "date":
+                low, high = column.extent
+                values = column.ordinary(cells[index]) if column.ordered else cells[index]
+                beyond |= ((values < low) | (values > high)) & (values != OMITTED)
+        return beyond
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        """What a record can break, in the order of `Encoded.broken`."""
+        return [*self.derived, *self.invariants]
 
     def variables_of(self, column: int) -> tuple[int, ...]:
         return self._variables.of_column[column]
@@ -67,6 +129,17 @@ class Table(Frozen):
 
     def describe(self) -> list[dict[str, Any]]:
         return [column.describe() for column in self.columns]
+
+    def describe_facts(self) -> list[dict[str, Any]]:
+        """The relations and invariants in words, each with the share of training rows that it holds in."""
+        return [
+            {
+                "text": fact.describe(self.columns),
+                "columns": [self.names[i] for i in (fact.result, *fact.inputs)],
+                "share": fact.share,
+            }
+            for fact in self.facts
+        ]
 
     def refusals(self, successor: "Table") -> list[str]:
         """Why `successor` would reject records that this table accepts."""
@@ -109,14 +182,31 @@ class Table(Frozen):
             return self.columns[column].parse(value)
 
     def encode(self, cells: Cells) -> Encoded:
-        return self._variables.encode(cells)
+        encoded = self._variables.encode(cells)
+        if not self.invariants:
+            return encoded
+        broken = [invariant.broken(self.columns, cells) for invariant in self.invariants]
+        return encoded._replace(broken=np.vstack([encoded.broken, *broken]))
 
     def novelty(self, encoded: Encoded) -> Floats:
-        """By column, the surprise in nats that the network cannot see: rare labels, and unseen values."""
+        """By column, the surprise in nats that the network cannot see: rare labels, unseen values, broken
+        relations."""
         offset = encoded.offset
         # A number off its step has no offset.
         unseen = np.where(offset, offset, LOG_UNSEEN / 2)
-        return np.asarray(-np.where(encoded.unseen, unseen, offset * self._offset_is_rarity) * self.counted)
+        novelty = -np.where(encoded.unseen, unseen, offset * self._offset_is_rarity)
+        if np.count_nonzero(encoded.broken):
+            novelty = np.maximum(novelty, self._surprise_at_breaks @ encoded.broken)
+        return np.asarray(novelty * self.counted)
+
+    @cached_property
+    def _surprise_at_breaks(self) -> Floats:
+        """(columns, facts). Breaks that training showed often are left to the network."""
+        surprise = np.zeros((len(self.columns), len(self.facts)))
+        for index, fact in enumerate(self.facts):
+            if fact.share >= RELIABLE:
+                surprise[fact.result, index] = -LOG_UNSEEN if fact.share == 1 else -np.log1p(-fact.share)
+        return surprise
 
     @cached_property
     def counted(self) -> Mask:
@@ -126,8 +216,10 @@ class Table(Frozen):
     @cached_property
     def affected(self) -> Mask:
         """(columns, columns): a wrong value in column j spoils the terms of those that [:, j] marks."""
-        anchors = np.array([getattr(column, "anchor", None) for column in self.columns], float)
-        return np.asarray(np.eye(len(anchors), dtype=bool) | (anchors[:, None] == np.arange(len(anchors))))
+        affected = np.eye(len(self.columns), dtype=bool)
+        for index, sources in enumerate(self.sources):
+            affected[index, list(sources)] = True
+        return affected
 
     @cached_property
     def _offset_is_rarity(self) -> Mask:
@@ -137,37 +229,14 @@ class Table(Frozen):
         self,
         state: NDArray[np.int32],
         centre: NDArray[Any],
-        rng: np.random.Generator,
+        known: Cells,
         regions: Mapping[int, Region],
-        fixed: Mapping[int, float],
+        noise: ColumnNoise,
     ) -> Cells:
-        """Drawn variables as cells that lie within `regions`, with the `fixed` columns filled in."""
-        known = np.array([[fixed.get(index, OMITTED)] for index in range(len(self.columns))]).repeat(
-            state.shape[1], 1
+        """Drawn variables as cells. `known` has one row or all, and omits what is drawn."""
+        return self._variables.decode(
+            state, centre, known, {index: r.spans for index, r in regions.items()}, noise
         )
-        spans = {index: region.spans for index, region in regions.items()}
-
-        def noise(_: int) -> Floats:
-            return np.asarray(rng.random(state.shape[1]))
-
-        for index in reversed(self._variables.in_order):
-            time = self.columns[index]
-            if (
-                isinstance(time, Time)
-                and time.anchor is not None
-                and known[time.anchor, 0] == OMITTED
-                and np.isfinite(known[index, 0])
-            ):
-                at = self.variables_of(index)[time.pieces.index("gap")]
-                gap = time.parts[time.pieces.index("gap")].decode(
-                    state[at], centre[self._variables.ranks[at]], None, rng.random
-                )
-                anchor = self.columns[time.anchor]
-                assert isinstance(anchor, Time)
-                known[time.anchor] = anchor.snap(
-                    time.from_units(time.to_units(known[index]) - np.nan_to_num(gap) + noise(0))
-                )
-        return self._variables.decode(state, centre, known, spans, noise)
 
     @cached_property
     def _outputs(self) -> list[int | LeftOut]:
@@ -202,7 +271,7 @@ class Table(Frozen):
     def region(self, column: int, condition: Condition, loc: Location = ()) -> Region:
         with located(loc):
             spans, null = regions.allowed_by(self.columns[column], condition)
-        return Region(self.columns[column], self.variables_of(column), spans, null)
+        return Region(self.columns[column], self.variables_of(column), spans, null, is_asked=True)
 
     @cached_property
     def _trained_regions(self) -> dict[int, Region]:
@@ -215,22 +284,20 @@ class Table(Frozen):
     def trained_regions(self) -> dict[int, Region]:
         return dict(self._trained_regions)
 
-    def with_anchors(self, asked: Mapping[int, Region], fixed: Collection[int]) -> dict[int, Region]:
-        """The regions, and those that they imply for anchors which are not `fixed`."""
+    def with_anchors(self, asked: Mapping[int, Region], known: Cells) -> dict[int, Region]:
+        """The regions, and those that they imply for anchors that no row of `known` has."""
         narrowed = dict(asked)
-        for index in reversed(self._variables.in_order):
+        for index in reversed(self.in_order):
             time, region = self.columns[index], narrowed.get(index)
             if not isinstance(time, Time) or time.anchor is None or region is None or region.null:
                 continue
             if (near := time.anchor_span(region.spans)) is not None and time.reference is None:
                 reach = Region(self.columns[time.anchor], self.variables_of(time.anchor), near, null=False)
                 narrowed[time.anchor] = narrowed.get(time.anchor, reach) & reach
-        return {index: region for index, region in narrowed.items() if index not in fixed}
+        return {index: region for index, region in narrowed.items() if (known[index] == OMITTED).all()}
 
-    def rule_values(self, rule: Rule, loc: Location = ()) -> rules.Holds:
+    def comparison(self, rule: Rule, loc: Location = ()) -> Comparison:
         sides = ("left", rule.left), ("right", rule.right)
-        places = {
-            name: self.index(name, (*loc, side)) for side, value in sides for name in rules.weights_of(value)
-        }
+        places = {name: self.index(name, (*loc, side)) for side, value in sides for name in names_in(value)}
         with located(loc):
-            return rules.compile_rule(rule, self.columns, places)
+            return Comparison(rule, self.columns, places)

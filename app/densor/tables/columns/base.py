@@ -142,6 +142,25 @@ class Column(Frozen):
         """Columns on one scale can be compared."""
         return None
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest cell in training."""
+        return -np.inf, np.inf
+
+    @property
+    def shifts(self) -> Floats:
+        """For a time that has a week, the moves that reach every other weekday and hour."""
+        return np.empty(0)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether its variables leave something open, which a draw must choose."""
+        return False
+
+    def snap(self, cells: Floats) -> Floats:
+        """The values that it can hold, in place of these."""
+        return cells
+
     def to_mean(self, cell: float) -> Any:
         """A mean for JSON. Unlike a value, it need not be on the step."""
         return cell if cell == cell else None
@@ -168,6 +187,11 @@ class PlainColumn(Column):
     @property
     def axis(self) -> Axis | None:
         return None
+
+    @property
+    def valued(self) -> int:
+        """How many of its first classes stand for a value that is known."""
+        return self.classes - self.nullable
 
     @abstractmethod
     def decode(self, state: NDArray[np.int32], centre: Floats, spans: Spans | None, noise: Noise) -> Floats:

@@ -76,6 +76,10 @@ class Labels(PlainColumn):
         return self.grouping.count + self.nullable
 
     @property
+    def valued(self) -> int:
+        return super().valued - bool(self.pooled)
+
+    @property
     def holds_text(self) -> bool:
         return self.dtype[0] in ("String", "Categorical")
 
@@ -229,16 +233,41 @@ class Labels(PlainColumn):
     def limits(self, spans: Spans, null: bool) -> list[Limit]:
         grouping = self.grouping
         shares = np.bincount(grouping.of_cell + 1, self._shares(spans), grouping.count + 1)[1:]
-        return [Limit(np.r_[shares.round(12), [float(null)] * self.nullable])]
+        skipped = grouping.count - 1 if self.pooled and not shares[-1] else None
+        return [
+            Limit(
+                np.r_[shares.round(12), [float(null)] * self.nullable],
+                skipped=skipped if self.trained is not None else None,
+            )
+        ]
 
-    def label_probabilities(
-        self, class_probs: NDArray[Any]
-    ) -> tuple[list[Label], NDArray[Any], NDArray[Any]]:
-        """The labels, their probabilities (labels, rows), and the probability of an empty cell."""
-        labels: list[Label] = [*self.labels, POOL] if self.pooled else [*self.labels]
-        of_cell, share = self.grouping.of_cell[: len(labels)], self.grouping.share[: len(labels)]
-        null = class_probs[-1] if self.nullable else np.zeros_like(class_probs[0])
-        return labels, class_probs[of_cell] * share[:, None], null
+    @cached_property
+    def outcomes(self) -> tuple[Floats, Floats]:
+        """Every cell that it can have, and the log of how many values each stands for."""
+        cells = np.r_[np.arange(len(self.labels) + bool(self.pooled)), [NULL] * self.nullable]
+        return cells, np.log1p(self.pooled * (cells == len(self.labels)))
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Those cells as the keys of a JSON object, but for an empty one."""
+        labels = [str(label).lower() if isinstance(label, bool) else str(label) for label in self.labels]
+        return labels + [POOL] * bool(self.pooled)
+
+    @cached_property
+    def likeliest(self) -> tuple[Floats, Floats]:
+        """The commonest cell of each class of kept labels, and its share of the class."""
+        of_cell, share = self.grouping.of_cell[:-1], self.grouping.share[:-1]
+        ranked = np.lexsort([-share, of_cell])
+        cells = ranked[np.diff(of_cell[ranked], prepend=-1) > 0]
+        return cells.astype(np.float64), share[cells]
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return 0, len(self.labels) - 1
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.groups)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {

@@ -80,13 +80,13 @@ class Number(PlainColumn):
         numerator, denominator = Decimal(repr(self.step)).as_integer_ratio()
         return float(numerator), float(denominator)
 
-    def snap(self, values: Floats) -> Floats:
+    def snap(self, cells: Floats) -> Floats:
         """The nearest step, as the float that prints with the step's decimals."""
         if not self.step:
-            return values
+            return cells
         numerator, denominator = self._fraction
-        inner = values.clip(-self.step * EXACT_INTEGERS, self.step * EXACT_INTEGERS)
-        return np.asarray(np.rint(inner / self.step) * numerator / denominator + (values - inner))
+        inner = cells.clip(-self.step * EXACT_INTEGERS, self.step * EXACT_INTEGERS)
+        return np.asarray(np.rint(inner / self.step) * numerator / denominator + (cells - inner))
 
     def parse(self, value: Any) -> float:
         if (type(value) is float or type(value) is int) and -LARGEST <= value <= LARGEST:
@@ -131,7 +131,9 @@ class Number(PlainColumn):
         values = values.clip(spans[nearest, 0], spans[nearest, 1])
         if self.classes == 1:
             return values
-        return np.where(state == 0, values, np.array([NULL, *self.atoms, NULL])[state])
+        return np.where(
+            state == 0, values, np.array([NULL, *self.atoms, NULL])[np.minimum(state, len(self.atoms) + 1)]
+        )
 
     @cached_property
     def everything(self) -> Spans:
@@ -166,6 +168,10 @@ class Number(PlainColumn):
     @property
     def trained(self) -> Spans:
         return self.span(self.low, self.high)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.low, self.high
 
     @property
     def scale(self) -> str:

@@ -27,6 +27,7 @@ _MONDAY = 3
 """1970 began on a Thursday."""
 
 TimePart = Literal["sentinel", "gap", "weekday", "hour", "week", "month"]
+DatePart = Literal["year", "quarter", "month", "day", "weekday", "hour"]
 
 
 class Time(Clock):
@@ -76,6 +77,20 @@ class Time(Clock):
         return np.where(np.isin(cells, self.sentinels), np.nan, cells) if self.sentinels else cells
 
     @property
+    def extent(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def shifts(self) -> Floats:
+        step = max(self.step, HOUR)
+        reach = 3.5 * DAY // step
+        return np.arange(-reach, reach + 1) * step if "week" in self.pieces else np.empty(0)
+
+    @property
+    def is_noisy(self) -> bool:
+        return "hour" in self.pieces
+
+    @property
     def resolution(self) -> float:
         """The usual distance between its values, in seconds."""
         return MONTH if self.day_of_month else self.step
@@ -85,6 +100,39 @@ class Time(Clock):
         if self.day_of_month:
             return zones.day_in(zones.months_of(cells), self.day_of_month)
         return np.asarray((_floor(cells, self.step) * self.step).round(6))
+
+    def part_of(self, cells: Floats, part: DatePart) -> Floats:
+        """As a calendar counts it, with Monday as 0. NaN where there is no time."""
+        known = np.where(np.isfinite(cells), self.ordinary(cells), np.nan)
+        clock = zones.to_wall_clock(known, self.zone)
+        months, days = zones.months_of(clock), clock // DAY
+        match part:
+            case "year" | "quarter" | "month":
+                return {
+                    "year": months // 12 + 1970,
+                    "quarter": months % 12 // 3 + 1,
+                    "month": months % 12 + 1,
+                }[part]
+            case "day":
+                return np.asarray(days - zones.day_in(months, 1) // DAY + 1)
+            case "weekday":
+                return np.asarray((days + _MONDAY) % 7)
+            case "hour":
+                return np.asarray(clock % DAY // HOUR)
+
+    def gaps(self, cells: Floats, anchor: Floats) -> Floats:
+        """In whole units; NaN where either time is missing."""
+        is_known = np.isfinite(self.ordinary(cells))
+        return np.where(
+            is_known, self.to_units(np.where(is_known, cells, self.low)) - self._start(anchor), np.nan
+        )
+
+    @property
+    def spread(self) -> float:
+        """In seconds, how widely its gap varies, or the time itself if it has no anchor."""
+        if self.count is None or self.anchor is None:
+            return (self.high - self.low) * 2 / 3
+        return float(np.ptp(self.count.warp.inverse([-1, 1]))) * self.gap_unit
 
     @property
     def gap_unit(self) -> float:

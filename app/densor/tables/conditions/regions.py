@@ -19,11 +19,15 @@ class Region:
     variables: tuple[int, ...]
     spans: Spans
     null: bool
+    is_asked: bool = False
+    """Whether a caller asked for it, as against it being the trained range."""
 
     @cached_property
     def limits(self) -> dict[int, Limit]:
         """What each of the column's variables may be. Together they allow at least the region."""
-        return dict(zip(self.variables, self.column.limits(self.spans, self.null), strict=True))
+        limits = self.column.limits(self.spans, self.null)
+        limits = [limit._replace(skipped=None) for limit in limits] if self.is_asked else limits
+        return dict(zip(self.variables, limits, strict=True))
 
     @property
     def exact(self) -> bool:
@@ -41,7 +45,12 @@ class Region:
     def __and__(self, other: Self) -> Self:
         lows = np.maximum.outer(self.spans[:, 0], other.spans[:, 0])
         highs = np.minimum.outer(self.spans[:, 1], other.spans[:, 1])
-        return replace(self, spans=np.stack([lows, highs], -1)[lows <= highs], null=self.null and other.null)
+        return replace(
+            self,
+            spans=np.stack([lows, highs], -1)[lows <= highs],
+            null=self.null and other.null,
+            is_asked=self.is_asked or other.is_asked,
+        )
 
 
 def allowed_by(column: Column, condition: Condition) -> tuple[Spans, bool]:

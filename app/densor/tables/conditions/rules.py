@@ -1,57 +1,84 @@
-"""Rules between columns, as tests on cells. A row with an empty cell in a rule does not break it."""
+"""A caller's rules between columns, as tests on cells. A row with an empty cell in a rule does not break
+it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from densor.schemas.conditions import Rule, Side
+from densor.schemas.conditions import Product, Rule, Side
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Cells, Floats
+from densor.schemas.layout import Cells, Floats, Mask
 from densor.tables.columns.base import Column
 from densor.tables.columns.labels import Labels
-
-Holds = Callable[[Cells], NDArray[np.bool_]]
+from densor.tables.relations.formula import Term, total
 
 _BROKEN_AT = {"<": (0, 1), "<=": (1,), "==": (-1, 1), "!=": (0,), ">=": (-1,), ">": (-1, 0)}
 """The signs of left - right that break a rule."""
 
-_ROUNDING = 1e-15
+_ROUNDING = 1e-14
 
 
-def weights_of(side: Side) -> Mapping[str, float]:
-    return {side: 1.0} if isinstance(side, str) else side if isinstance(side, dict) else {}
+def _products(side: Side) -> Sequence[Product]:
+    if isinstance(side, str):
+        return [Product(columns=[side])]
+    if isinstance(side, dict):
+        return [Product(columns=[name], weight=weight) for name, weight in side.items()]
+    return side if isinstance(side, list) else [Product(weight=side)]
 
 
-def compile_rule(rule: Rule, columns: Sequence[Column], places: Mapping[str, int]) -> Holds:
-    sides = (rule.left, 1.0), (rule.right, -1.0)
-    terms = [(places[name], sign * w) for side, sign in sides for name, w in weights_of(side).items()]
-    constant = sum(sign * side for side, sign in sides if isinstance(side, int | float))
-    lookups = _label_values(rule, {place: columns[place] for place, _ in terms})
-
-    def holds(cells: Cells) -> NDArray[np.bool_]:
-        total, size = np.full(cells.shape[1], float(constant)), np.full(cells.shape[1], abs(float(constant)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for place, weight in terms:
-                values = cells[place]
-                if place in lookups:
-                    values = lookups[place][np.fmin(values, len(lookups[place]) - 1).astype(np.intp)]
-                total, size = total + weight * values, size + abs(weight * values)
-        # 0.1 + 0.2 equals 0.3 here.
-        is_zero = np.isfinite(total) & (abs(total) <= size * _ROUNDING)
-        return ~np.isin(np.where(is_zero, 0, np.sign(total)), _BROKEN_AT[rule.op])
-
-    return holds
+def names_in(side: Side) -> list[str]:
+    return [name for product in _products(side) for name in product.columns]
 
 
-def _label_values(rule: Rule, columns: Mapping[int, Column]) -> dict[int, Floats]:
-    """The number that each label stands for. The last entry, NaN, serves the pool and empty cells."""
-    labels = {place: column for place, column in columns.items() if isinstance(column, Labels)}
-    text = [column for column in labels.values() if column.holds_text]
-    if not text:
-        return {place: np.array([*column.labels, np.nan], np.float64) for place, column in labels.items()}
+class Comparison:
+    def __init__(self, rule: Rule, columns: Sequence[Column], places: Mapping[str, int]) -> None:
+        self.rule, self.columns = rule, columns
+        self.terms: tuple[Term, ...] = tuple(
+            (sign * product.weight, tuple(places[name] for name in product.columns))
+            for side, sign in ((rule.left, 1), (rule.right, -1))
+            for product in _products(side)
+        )
+        self.inputs = tuple(dict.fromkeys(places.values()))
+        self._codes = _text_codes(rule, {place: columns[place] for place in self.inputs})
+        # A product of cents falls between cents, and a column that equals it holds it rounded.
+        lone = [columns[places[side]].step for side in (rule.left, rule.right) if isinstance(side, str)]
+        is_scaled = any(len(factors) > 1 or weight % 1 for weight, factors in self.terms if factors)
+        self._slack = lone[0] / 2 if lone and is_scaled and rule.op in ("==", "!=") else 0.0
+
+    @property
+    def is_equation(self) -> bool:
+        return self.rule.op == "==" and self.rule.weight is None and not self._codes
+
+    def difference(self, cells: Cells) -> tuple[Floats, Floats]:
+        """left - right, NaN for an empty cell, and how near zero counts as zero: 0.1 + 0.2 equals 0.3
+        here."""
+        if self._codes:
+            left, right = (
+                self._codes[i][np.fmin(cells[i], len(self._codes[i]) - 1).astype(np.intp)]
+                for _, (i,) in self.terms
+            )
+            return left - right, np.zeros(len(left))
+        difference, size = total(self.terms, self.columns, cells)
+        return difference, size * _ROUNDING + self._slack
+
+    def holds(self, cells: Cells) -> Mask:
+        difference, slack = self.difference(cells)
+        return ~np.isin(np.where(abs(difference) <= slack, 0, np.sign(difference)), _BROKEN_AT[self.rule.op])
+
+    def is_vacuous(self, cells: Cells) -> Mask:
+        return np.isnan(self.difference(cells)[0])
+
+
+def _text_codes(rule: Rule, columns: Mapping[int, Column]) -> dict[int, Floats]:
+    """A number for each label, equal where the text is. The last entry, NaN, serves the pool and empty
+    cells."""
+    text = {
+        place: column for place, column in columns.items() if isinstance(column, Labels) and column.holds_text
+    }
     is_pair = isinstance(rule.left, str) and isinstance(rule.right, str) and len(text) == len(columns)
-    if not is_pair or rule.op not in ("==", "!="):
-        raise InputError(f"{text[0].name!r} holds text, so it can only be == or != another text column")
-    codes = {label: code for code, label in enumerate(label for c in text for label in c.labels)}
-    return {place: np.array([*map(codes.get, column.labels), np.nan]) for place, column in labels.items()}
+    if text and (not is_pair or rule.op not in ("==", "!=")):
+        raise InputError(
+            f"{next(iter(text.values())).name!r} holds text, so it can only be == or != another text column"
+        )
+    codes = {label: code for code, label in enumerate(label for c in text.values() for label in c.labels)}
+    return {place: np.array([*map(codes.get, column.labels), np.nan]) for place, column in text.items()}

@@ -1,6 +1,5 @@
 """Builds the vocabulary of a category or a boolean."""
 
-import numpy as np
 import polars as pl
 
 from densor.tables.columns.base import PRIVACY_FLOOR, stored_dtype
@@ -56,17 +55,15 @@ def category(counted: LabelCounts, reason: str, are_codes: bool = False) -> Labe
         counts = counts.filter(pl.col("label") != POOL)
     if is_text(series) or are_codes or counts.height > MOST_CLASSES:
         counts = counts.filter(pl.col("rows") >= PRIVACY_FLOOR).head(MAX_LABELS)
-    own = counts.height if counts.height <= MOST_CLASSES else 222
-    tail = counts["rows"].slice(own).to_numpy().astype(int)
-    edges = np.flatnonzero(np.diff((tail.cumsum() - tail) * 32 // max(tail.sum(), 1))) + 1
+    is_long = counts.height > MOST_CLASSES
     return Labels(
         name=series.name,
         kind="category",
         reason=reason,
         dtype=stored_dtype(series.dtype),
         nullable=counted.present < len(series),
-        labels=(*counts["label"].head(own).sort().to_list(), *counts["label"].slice(own).to_list()),
-        groups=tuple(tuple(group.tolist()) for group in np.split(tail, edges) if len(group)),
+        labels=tuple(counts["label"] if is_long else counts["label"].sort()),
+        groups=(tuple(counts["rows"]),) if is_long else (),
         pooled=counted.counts.height - counts.height,
         pool_share=(counted.present - int(counts["rows"].sum())) / len(series),
         na_is_label=counted.na_is_label,

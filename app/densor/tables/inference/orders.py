@@ -7,8 +7,7 @@ import polars as pl
 
 from densor.schemas.layout import Cells
 from densor.tables.columns.base import Column
-from densor.tables.columns.number import Number
-from densor.tables.columns.time import Time
+from densor.tables.relations.invariants import Order
 
 MAX_ORDERS = 64
 LEAST_ROWS = 20
@@ -19,10 +18,10 @@ _MOST_COMPARISONS = 1 << 22
 
 def find_orders(
     columns: Sequence[Column], frame: pl.DataFrame, parse: Callable[[pl.DataFrame], Cells]
-) -> tuple[tuple[int, int], ...]:
+) -> tuple[Order, ...]:
     """Rows go in growing blocks, so that the few pairs which survive are all that the long tail costs."""
     scales = np.array([column.scale or "" for column in columns])
-    low, high = np.array([(c.low, c.high) if isinstance(c, Number | Time) else (0, 0) for c in columns]).T
+    low, high = np.array([column.extent for column in columns]).T
     # Where the ranges do not overlap, keeping to them keeps the order.
     overlap = (high[:, None] > low) & (low[:, None] <= high) & (scales[:, None] == scales)
     left, right = np.nonzero(overlap & (scales != "") & ~np.eye(len(columns), dtype=bool))
@@ -40,4 +39,4 @@ def find_orders(
         start += rows
     strongest = np.argsort(-at_risk, kind="stable")[:MAX_ORDERS]
     strongest = np.sort(strongest[compared[strongest] >= min(LEAST_ROWS, frame.height)])
-    return tuple(zip(left[strongest].tolist(), right[strongest].tolist(), strict=True))
+    return tuple(Order(result=left[pair], bound=right[pair]) for pair in strongest)

@@ -1,28 +1,34 @@
 """Puts a table together from its columns and the training options."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.layout import Cells
 from densor.schemas.options import TrainOptions
 from densor.tables.columns.base import Column
+from densor.tables.columns.labels import Labels
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.time import Time
 from densor.tables.image import ImageTable, holds_images, infer_image_table
 from densor.tables.inference.anchors import link
 from densor.tables.inference.calendar import why_calendar
+from densor.tables.inference.grouping import grouped
 from densor.tables.inference.kinds import KINDS, ColumnInference
 from densor.tables.inference.orders import find_orders
+from densor.tables.inference.relations import find_invariants, find_relations
 from densor.tables.inference.spellings import first_reading, settled
 from densor.tables.labelling import Labelling, gist
 from densor.tables.names import unknown_column
 from densor.tables.parser import Parser
+from densor.tables.relations.lookup import Lookup
 from densor.tables.table import Table
 from densor.tables.text.series import is_text
 
@@ -44,13 +50,42 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
     if not columns:
         reasons = "; ".join(f"{column.name!r} is {column.reason}" for column in left_out[:5])
         raise InputError(f"no column is left to model ({reasons}); --type COLUMN=KIND keeps one")
+    columns = _grouped(
+        columns, frame, np.random.default_rng(options.seed).permutation(frame.height)[frame.height // 10 :]
+    )
     parser = Parser(columns, frame.columns)
     rows = min(_SURVEYED_ROWS, _SURVEYED_CELLS // len(columns))
     spread = parser.parse(frame.gather_every(frame.height // rows + 1), {})
     columns = _with_calendar(columns, spread, parser.parse(frame.head(_HEAD_ROWS), {}), options)
     columns = _linked(columns, frame)
-    orders = find_orders(columns, frame, lambda part: parser.parse(part, {}))
-    return Table(columns=columns, left_out=left_out, header=tuple(frame.columns), orders=orders)
+    spread = spread[:, np.random.default_rng(0).permutation(spread.shape[1])]
+    whole = lru_cache(8)(lambda index: columns[index].parse_series(frame[columns[index].name]))
+    # A pure density has no point masses, and so no relations either.
+    relations = () if options.types.get("*") == "real" else find_relations(columns, spread, whole)
+    keys = [
+        index
+        for index, column in enumerate(columns)
+        if any(isinstance(r, Lookup) and index == r.key for r in relations)
+    ]
+    return Table(
+        columns=columns,
+        left_out=left_out,
+        header=tuple(frame.columns),
+        order=tuple(dict.fromkeys([*keys, *range(len(columns))])),
+        relations=relations,
+        invariants=find_invariants(columns, spread),
+        orders=find_orders(columns, frame, lambda part: parser.parse(part, {})),
+    )
+
+
+def _grouped(columns: list[Column], frame: pl.DataFrame, rows: NDArray[np.intp]) -> list[Column]:
+    long = [index for index, column in enumerate(columns) if isinstance(column, Labels) and column.groups]
+    if not long:
+        return columns
+    cells = Parser(columns, frame.columns).parse(frame[rows[: 4 * _SURVEYED_CELLS // len(columns)]], {})
+    return [
+        grouped(columns, index, cells) if index in long else column for index, column in enumerate(columns)
+    ]
 
 
 def _columns(
