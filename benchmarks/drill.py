@@ -74,7 +74,7 @@ class Truth:
 @cache
 def _drawn(model, n: int, seed: int):
     [draws] = model.draw(Conditions(), [Part(n, seed)])
-    return model.table.to_records(draws.cells, Part(n, seed).rng("ids"))
+    return model.table.to_records(draws.cells, draws.origin)
 
 
 def agrees(answer, truth) -> bool:

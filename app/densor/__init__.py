@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from densor.estimator import OutlierDetector
     from densor.model import Model
     from densor.schemas.options import TrainOptions
+    from densor.tables.io.sources import Source
     from densor.training.external import Blueprint
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "RegistryError",
     "RemoteModel",
     "ServerError",
+    "Source",
     "TooLargeError",
     "TrainOptions",
     "fit",
@@ -53,6 +55,7 @@ _MODULES = {
     "RemoteModel": "client.remote",
     "OutlierDetector": "estimator",
     "Model": "model",
+    "Source": "tables.io.sources",
     "Blueprint": "training.external",
     "TrainOptions": "schemas.options",
 }

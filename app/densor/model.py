@@ -29,11 +29,13 @@ from densor.tables.inference import load_table
 from densor.tables.io.frames import (
     FrameKind,
     as_records,
+    as_source,
     conditional_frame,
     frame_like,
     to_polars,
     vector_like,
 )
+from densor.tables.names import Names
 from densor.tables.text.dialect import Dialect
 
 SLICE_CELLS = 1 << 18
@@ -73,10 +75,10 @@ class Model:
     def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
         """A row for each record, with the fields of /log_prob as columns."""
         options = checked(ScoreOptions, alpha=alpha, explain=explain)
-        cells = self.parse(data)
+        cells = self.parse(data := _in_memory(data))
         self.check_scorable(cells)
         frames, first = [], 0
-        sent = _lookup(data) if explain else None
+        sent = _lookup(data, Names(self.table.names)) if explain else None
         for part in _slices(cells):
             scores = self.score_cells(part, explain, sent and partial(sent, first))
             frames.append(scores.frame(options.alpha))
@@ -121,7 +123,7 @@ class Model:
             [draws] = sample.draw(constraints, [part])
             if isinstance(draws, InputError):
                 raise draws
-            yield self.table.to_frame(draws.cells, part.rng("ids"), part.first_row)
+            yield self.table.to_frame(draws.cells, draws.origin)
 
     def parse(self, data: Any, dialect: Dialect | None = None) -> Cells:
         return self.table.parse(data, dialect)
@@ -212,12 +214,21 @@ class Model:
         return self._unconditional if is_plain else from_conditions(self.likelihood, conditions)
 
 
-def _lookup(data: Any) -> Callable[[int, int, str], Any]:
-    """Finds a value by a slice's first row, the row within it, and the column."""
-    if (records := as_records(data)) is not None:
-        return lambda first, row, name: records[first + row][name]
-    frame = to_polars(data)
-    return lambda first, row, name: frame[first + row, name] if name in frame else None
+def _in_memory(data: Any) -> Any:
+    """A file or an address is read once, however many times its rows are needed."""
+    return data if as_source(data) is None else to_polars(data)
+
+
+def _lookup(data: Any, names: Names) -> Callable[[int, int, str], Any]:
+    """Finds a value by a slice's first row, the row within it, and the model's name for the column."""
+    records = as_records(data)
+    frame = to_polars(data) if records is None else None
+
+    def find(first: int, row: int, name: str) -> Any:
+        record = frame.row(first + row, named=True) if frame is not None else (records or [])[first + row]
+        return next((value for key, value in record.items() if names.find(key) == name), None)
+
+    return find
 
 
 def _slices(cells: Cells) -> list[Cells]:

@@ -48,7 +48,7 @@ def held_out():
 
 @pytest.fixture(scope="module")
 def evaluation(model, held_out):
-    return evaluate(model, held_out.iter_slices(250), "fraud")
+    return evaluate(model, held_out, "fraud")
 
 
 @pytest.fixture
@@ -89,14 +89,14 @@ def test_unusual_rows_keep_their_place_across_batches(model, held_out, evaluatio
 
 
 def test_a_column_absent_from_the_file_is_marginalised_and_named(model, held_out):
-    found = evaluate(model, [held_out.drop("fee", "fraud")])
+    found = evaluate(model, held_out.drop("fee", "fraud"))
     assert found.detection is None
     assert [column.name for column in found.columns] == ["amount", MARKUP, "at"]
     assert "fee" in next(found.notices)
 
 
 def test_labels_spelt_otherwise_than_in_training_are_named(model, held_out, evaluation):
-    found = evaluate(model, [held_out.head(100).with_columns(pl.col(MARKUP) + ".")])
+    found = evaluate(model, held_out.head(100).with_columns(pl.col(MARKUP) + "."))
     assert list(found.notices) == [
         f"100% of values in {MARKUP!r} are new to the model. Are they spelt as in training?"
     ]
@@ -104,7 +104,7 @@ def test_labels_spelt_otherwise_than_in_training_are_named(model, held_out, eval
 
 
 def test_a_label_that_the_model_learned_is_hidden_from_it(penguins_model, penguins):
-    found = evaluate(penguins_model, [penguins], "species", "Chinstrap")
+    found = evaluate(penguins_model, penguins, "species=Chinstrap")
     blind = penguins_model.score(penguins.drop("species"))["risk"]
     assert found.detection.auroc == pytest.approx(
         roc_auc_score(penguins["species"] == "Chinstrap", blind), abs=1e-3
@@ -116,7 +116,7 @@ def test_a_label_that_the_model_learned_is_hidden_from_it(penguins_model, pengui
 def test_a_bad_cell_is_placed_in_the_whole_file(model, held_out):
     broken = held_out.with_columns(held_out["fee"].cast(pl.String).scatter(500, "abc"))
     with pytest.raises(InputError, match="record 501, column 'fee'"):
-        evaluate(model, broken.iter_slices(250))
+        evaluate(model, broken)
 
 
 def test_the_command_prints_figures_and_writes_a_page_that_stands_alone(command, evaluation, tmp_path):
@@ -154,7 +154,7 @@ def test_refusals_are_one_line_and_write_nothing(command, held_out, tmp_path, ar
 
 
 def test_a_later_period_is_judged_like_the_trained_one(model, held_out, evaluation):
-    later = evaluate(model, [held_out.with_columns(pl.col("at").dt.offset_by("30w"))], "fraud")
+    later = evaluate(model, held_out.with_columns(pl.col("at").dt.offset_by("30w")), "fraud")
     assert (evaluation.moved, later.moved) == ([], ["at"])
     assert later.log_likelihood == pytest.approx(evaluation.log_likelihood, abs=0.1)
     assert later.separation_auc == pytest.approx(evaluation.separation_auc, abs=0.08)

@@ -11,7 +11,7 @@ from densor.density import families
 from densor.density.ensemble import orders
 from densor.engine.runner import Runner
 from densor.queries.programs import Programs
-from densor.schemas.layout import ABSENT, Axis, Variable
+from densor.schemas.layout import Axis, Variable
 from densor.schemas.options import Architecture
 
 CLASSES = (2, 3, 2, 4)
@@ -30,7 +30,7 @@ def random_density(family, layout, **sizes):
 
 
 def no_numbers(state):
-    return [torch.zeros(0, state.shape[1], dtype=torch.float64)] * 3
+    return [torch.zeros(0, state.shape[1], dtype=torch.float64)] * 4
 
 
 def terms(density, state, *masks):
@@ -89,9 +89,8 @@ def test_a_compiled_ensemble_draws_from_its_own_density():
     programs, rows = Programs(density, Runner()), 60_000
     empty = np.zeros((0, rows), np.float32)
     uniforms = np.random.default_rng(0).random((programs.uniforms, rows), np.float32)
-    fixed = np.full((4, 1), ABSENT, np.int32), empty[:, :1]
-    everything = np.ones((4, 1), np.float32), np.ones((sum(CLASSES), 1), np.float32)
-    state, _, _ = programs.sampler(uniforms, *fixed, *everything, empty, empty)
+    everything = np.ones((sum(CLASSES), 1), np.float32)
+    state, _, _ = programs.sampler(uniforms, everything, everything, empty, empty)
     counts = np.bincount(np.ravel_multi_index(state, CLASSES), minlength=len(expected))
     assert stats.chisquare(counts, rows * expected).pvalue > 0.001
     [compiled] = programs.terms(EVERY_ROW.numpy(), *[empty[:, : len(expected)]] * 3)

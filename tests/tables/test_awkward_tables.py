@@ -20,7 +20,7 @@ from densor.tables.io.reading import read_bytes
 
 ROWS = 8000
 ACCOUNTS = [9223372036854775801, 9223372036854775802, 1234567890123456789]
-SECRET = "only.once@example.org"
+SECRET = "the one-off parcel"
 QUICK = {"schedule": {"steps": 300}, "architecture": {"width": 64, "trunk": 32}}
 FIRST_DAY = datetime(2024, 3, 4, tzinfo=UTC)
 
@@ -34,8 +34,8 @@ def payments():
             "id": [str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(ROWS)],
             "zip": rng.choice(["02116", "10001", "00501"], ROWS),
             "country": rng.choice(["NA", "US", "DE", "FR"], ROWS),
-            "account": rng.choice(ACCOUNTS, ROWS),
-            "email": [SECRET, *rng.choice(["a@example.org", "b@example.org"], ROWS - 1)],
+            "merchant": rng.choice(ACCOUNTS, ROWS),
+            "note": [SECRET, *rng.choice(["gift wrap", "leave at door"], ROWS - 1)],
             "status": status,
             "employer": [rng.choice(["Acme", "Initech"]) if s == "employed" else None for s in status],
             "items": rng.poisson(3, ROWS),
@@ -80,17 +80,17 @@ def trips_model(trips):
 def as_json(model, n, **given):
     part = Part(n, seed=1)
     [draws] = model.draw(Conditions(given=given), [part])
-    return json.loads(json.dumps(model.table.to_records(draws.cells, part.rng("ids")), allow_nan=False))
+    return json.loads(json.dumps(model.table.to_records(draws.cells, draws.origin), allow_nan=False))
 
 
 def test_codes_survive_csv_training_sampling_and_json(model):
     records = as_json(model, 300)
     assert {record["zip"] for record in records} == {"02116", "10001", "00501"}
     assert {record["country"] for record in records} == {"NA", "US", "DE", "FR"}
-    assert {record["account"] for record in records} == set(ACCOUNTS)
+    assert {record["merchant"] for record in records} == set(ACCOUNTS)
     assert not any(
         model.score(records)["unseen"].list.len().gt(0)
-        & ~pl.Series([r["email"] == "<other>" for r in records])
+        & ~pl.Series([r["note"] not in ("gift wrap", "leave at door") for r in records])
     )
 
 
@@ -180,9 +180,9 @@ def test_a_million_samples_are_finite_and_scoreable(model):
 def test_a_value_seen_once_is_nowhere(model, sample, payments, tmp_path, caplog):
     with caplog.at_level(logging.DEBUG):
         densor.save(model, "payments", registry=tmp_path)
-        assert model.score([{"email": SECRET}])["unseen"].to_list() == [["email"]]
+        assert model.score([{"note": SECRET}])["unseen"].to_list() == [["note"]]
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"a@example.org" in stored
+    assert b"gift wrap" in stored
     everything = stored.decode("latin-1") + sample.write_csv() + str(model.table.describe()) + caplog.text
     assert SECRET not in everything
     assert payments["id"][0] not in everything

@@ -12,6 +12,7 @@ from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.io.compact import concat_compactly
+from densor.tables.output import Origin
 from densor.tables.relations.invariants import Order
 from densor.tables.table import Table
 
@@ -29,7 +30,7 @@ def found(values, name="x", **options):
 
 def read(values, **options):
     table = infer({"x": values}, **options)
-    return table.to_frame(table.parse(pl.DataFrame({"x": values})), RNG)["x"].to_list()
+    return table.to_frame(table.parse(pl.DataFrame({"x": values})), Origin())["x"].to_list()
 
 
 @pytest.mark.parametrize(
@@ -148,9 +149,9 @@ def test_types_survive_storage_and_json(series, copies):
     frame = pl.concat([series.to_frame("made_at")] * copies)
     table = Table.model_validate_json(infer_table(frame, TrainOptions()).model_dump_json())
     cells = table.parse(frame)
-    assert table.to_frame(cells, RNG).schema == frame.schema
-    assert table.to_frame(cells, RNG).equals(frame)
-    np.testing.assert_allclose(table.parse(table.to_records(cells, RNG)), cells, rtol=1e-15)
+    assert table.to_frame(cells, Origin()).schema == frame.schema
+    assert table.to_frame(cells, Origin()).equals(frame)
+    np.testing.assert_allclose(table.parse(table.to_records(cells, Origin())), cells, rtol=1e-15)
 
 
 def test_a_true_ambiguity_names_the_column_and_the_option():

@@ -69,9 +69,11 @@ def test_they_are_found_and_put_in_words(model):
 
 
 @pytest.mark.parametrize(
-    "given", [{}, {"network": None}, {"total": 119.0}, {"aisle": "aisle 3", "paid": {"min": 100}}]
+    "given", [{}, {"network": None}, {"total": "a real one"}, {"aisle": "aisle 3", "paid": {"min": 100}}]
 )
 def test_samples_keep_them(model, invoices, given):
+    if "total" in given:
+        given = invoices.filter(pl.len().over("sku") >= 5).select("sku", "total").row(0, named=True)
     drawn = model.sample(300 if given else 5000, seed=0, given=given)
     known = drawn.join(invoices.select("sku", true_aisle="aisle", true_price="price").unique(), on="sku")
     assert known.height == drawn.height
@@ -83,7 +85,7 @@ def test_samples_keep_them(model, invoices, given):
     assert drawn.filter(m=2)["d"].le(29).all()
     if not given:
         assert (drawn["paid"] == drawn["total"]).mean() == pytest.approx(
-            (invoices["paid"] == invoices["total"]).mean(), abs=0.02
+            (invoices["paid"] == invoices["total"]).mean(), abs=0.015
         )
         assert drawn["total"].median() == pytest.approx(invoices["total"].median(), rel=0.15)
 

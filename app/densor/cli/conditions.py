@@ -2,17 +2,21 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from densor.cli.options import split_pair
-from densor.schemas.conditions import Conditions
+from densor.schemas.conditions import MAX_TERMS, Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.validation import checked
 from densor.tables.table import Table
 
 _RULE = re.compile(r"(.+?)(<=|>=|==|!=|<|>)(.+)")
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+Terms = list[tuple[float, list[str]]]
 
 
 def parse_conditions(
@@ -62,8 +66,48 @@ def _parse_rule(table: Table, text: str) -> dict[str, Any]:
     return {"left": _side(table, left), "op": op, "right": _side(table, right)}
 
 
-def _side(table: Table, text: str) -> str | float:
-    try:
-        return text if text in table.names else float(text)
-    except ValueError:
+def _side(table: Table, text: str) -> str | list[dict[str, Any]]:
+    """Names may hold spaces and operators, so the table's own are taken out first."""
+    if text in table.names:
         return text
+    names = "|".join(map(re.escape, sorted(table.names, key=len, reverse=True)))
+    tokens = re.findall(rf"(?i)(?:{names})(?!\w)|{_NUMBER}(?!\w)|[-+*/()]|[^-+*/()\s][^-+*/()]*", text)
+    terms = _sum(queue := deque(token.strip() for token in tokens), table.names)
+    if queue:
+        raise InputError(f"--rule cannot read {text!r} from {queue[0]!r} on")
+    return [{"weight": weight, "columns": columns} for weight, columns in terms]
+
+
+def _sum(tokens: deque[str], names: Sequence[str]) -> Terms:
+    terms: Terms = []
+    while not terms or (tokens and tokens[0] in "+-"):
+        sign = -1.0 if tokens and tokens[0] in "+-" and tokens.popleft() == "-" else 1.0
+        terms += [(sign * weight, columns) for weight, columns in _product(tokens, names)]
+    return terms
+
+
+def _product(tokens: deque[str], names: Sequence[str]) -> Terms:
+    terms = _factor(tokens, names)
+    while tokens and tokens[0] in "*/":
+        operator, factor = tokens.popleft(), _factor(tokens, names)
+        if operator == "/":
+            if len(factor) > 1 or factor[0][1] or not factor[0][0]:
+                raise InputError("--rule divides only by a number other than 0; multiply the other side")
+            factor = [(1 / factor[0][0], [])]
+        if len(terms) * len(factor) > MAX_TERMS:
+            raise InputError(f"--rule takes up to {MAX_TERMS} terms, once brackets are multiplied out")
+        terms = [(w * v, [*left, *right]) for w, left in terms for v, right in factor]
+    return terms
+
+
+def _factor(tokens: deque[str], names: Sequence[str]) -> Terms:
+    if not tokens or tokens[0] in "+-*/)" or tokens.count("(") > MAX_TERMS:
+        raise InputError("--rule takes columns and numbers joined by + - * / and brackets")
+    token = tokens.popleft()
+    if token != "(":
+        is_number = token not in names and re.fullmatch(_NUMBER, token)
+        return [(float(token), [])] if is_number else [(1.0, [token])]
+    terms = _sum(tokens, names)
+    if not tokens or tokens.popleft() != ")":
+        raise InputError("--rule has a bracket that is never closed")
+    return terms

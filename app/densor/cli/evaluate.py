@@ -13,14 +13,11 @@ from densor.cli.options import (
     ModelArgument,
     QueryOption,
     RegistryOption,
-    split_pair,
 )
 from densor.schemas.errors import InputError
 
 if TYPE_CHECKING:
     from densor.evaluation.measure import Evaluation
-
-_BATCH_CELLS = 1_000_000
 
 
 def evaluate(
@@ -45,16 +42,11 @@ def evaluate(
     if output and output != STANDARD_STREAM and not locate(output).name.lower().endswith((".html", ".htm")):
         raise InputError(f"{output}: the report is a web page; end its name in .html")
     stored, source = Registry(registry).resolve(model), Source(*data, query=query)
-    anomalous = None
-    if label and "=" in label and label not in source.columns:
-        label, anomalous = split_pair(label, "--label", source.columns)
 
     with progress_bar("Evaluating", None), source.naming_files():
         from densor.evaluation import measure, report
 
-        loaded = stored.load(device)
-        batches = source.batches(_BATCH_CELLS // len(loaded.table.columns), last=True)
-        evaluation = measure.evaluate(loaded, batches, label, anomalous, seed)
+        evaluation = measure.evaluate(stored.load(device), source, label, seed)
     with writing_to(output) as destination:
         say(f"{stored} on {evaluation.rows:,} rows of {source}", style="bold")
         _summarise(evaluation)

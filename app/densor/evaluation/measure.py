@@ -1,8 +1,8 @@
 """Every measurement of the model report, from one pass over held-out rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,15 @@ from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.layout import OMITTED, Cells, Encoded
+from densor.tables.io.sources import Source
 from densor.tables.labelling import ANOMALY, UNKNOWN, Labelling
 from densor.tables.table import Table
 
 MIN_ROWS = 20
 PAIRED_COLUMNS = 40
 STRANGE_SHARE = 0.1
+
+_BATCH_CELLS = 1_000_000
 
 
 class Unusual(NamedTuple):
@@ -77,17 +80,16 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model,
-    batches: Iterable[pl.DataFrame],
-    label: str | None = None,
-    anomalous: str | None = None,
-    seed: int = 0,
+    model: Model, data: Source | pl.DataFrame, label: str | None = None, seed: int = 0
 ) -> Evaluation:
-    """Measures a model on rows it has not seen. `anomalous` is the `label` value that marks an anomaly."""
-    table, rng, batches = model.table, np.random.default_rng(seed), iter(batches)
-    first = next(batches)
-    labelling = Labelling.choose(label, anomalous, model.card.options.normal, first.columns)
-    scanned = scan(model, chain([first], batches), labelling, rng)
+    """Measures a model on rows it has not seen. `label` is `COLUMN` or `COLUMN=VALUE`."""
+    table, rng = model.table, np.random.default_rng(seed)
+    labelling = Labelling.parse(label, model.card.options.normal, data.columns)
+    batches = partial(
+        data.batches if isinstance(data, Source) else data.iter_slices, _BATCH_CELLS // len(table.columns)
+    )
+    dialect = table.dialect(batch.drop(labelling.values.keys()) for batch in batches())
+    scanned = scan(model, batches(), dialect, labelling, rng)
     _check_enough(scanned, labelling, needs_anomalies=label is not None)
     synthetic = _draw(model, scanned.sample.shape[1], seed)
     real, moved = in_trained_period(table, scanned.sample, synthetic)

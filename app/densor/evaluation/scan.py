@@ -11,6 +11,7 @@ from densor.model import Model
 from densor.schemas.layout import Cells
 from densor.tables.io.frames import counting_from
 from densor.tables.labelling import NORMAL, Labelling, Verdicts
+from densor.tables.text.dialect import Dialect
 
 UNUSUAL_ROWS = 20
 
@@ -47,7 +48,11 @@ class Scan(NamedTuple):
 
 
 def scan(
-    model: Model, batches: Iterable[pl.DataFrame], labelling: Labelling, rng: np.random.Generator
+    model: Model,
+    batches: Iterable[pl.DataFrame],
+    dialect: Dialect,
+    labelling: Labelling,
+    rng: np.random.Generator,
 ) -> Scan:
     columns = len(model.table.columns)
     sample, unusual = Top(min(_SAMPLE_ROWS, _SAMPLE_CELLS // columns), columns), Top(UNUSUAL_ROWS, columns)
@@ -55,7 +60,7 @@ def scan(
     records, parts, first_row = pl.DataFrame(), [], 0
     for batch in batches:
         with counting_from(first_row):
-            cells = model.parse(batch.drop(labelling.values.keys()))
+            cells = model.parse(batch.drop(labelling.values.keys()), dialect)
             model.check_scorable(cells)
         scores, verdicts = model.score_cells(cells), labelling.verdicts(batch)
         is_normal = (verdicts == NORMAL) | learned_anomalies

@@ -7,7 +7,7 @@ kept draw is one that rejection sampling accepts, and the result is exact.
 
 import secrets
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from densor.queries.likelihood import Likelihood
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells, Floats
+from densor.tables.output import Origin
 
 PART_ROWS = 8192
 SHARED_ROWS = 128
@@ -37,14 +38,12 @@ class Part(NamedTuple):
     seed: int
     first_row: int = 0
 
-    def rng(self, purpose: Literal["draws", "ids"]) -> np.random.Generator:
-        return np.random.default_rng([self.first_row, purpose == "ids", self.seed])
-
 
 class Draws(NamedTuple):
     cells: Cells
     exact: bool
     effective_sample_size: float | None
+    origin: Origin
 
 
 def new_seed() -> int:
@@ -60,20 +59,30 @@ class Selection:
     """The best draws for one part so far."""
 
     def __init__(self, constraints: Constraints, part: Part) -> None:
-        self.constraints, self.n, self.rng = constraints, part.n, part.rng("draws")
+        self.constraints, self.n, self.part = constraints, part.n, part
+        self.rng = np.random.default_rng([part.first_row, 0, part.seed])
         self.budget = max(LEAST_DRAWS, DRAWS_PER_RECORD * part.n)
         self.drawn, self.log_sum, self.log_squares = 0, -np.inf, -np.inf
         self.possible = 0
         self.largest_round = min(LARGEST_ROUND, ROUND_CELLS // len(constraints.table.columns))
         self.cells: list[Cells] = []
-        self.priority = np.empty(0)
+        self.priority, self.people = np.empty(0), np.empty(0, np.int64)
         self.outcome: Draws | InputError | None = None
 
     def next_uniforms(self) -> Array:
         """Asks for a little more than the rounds so far suggest is needed."""
         missing = self.drawn * (1 / max(self._progress(), 0.1) - 1) if self.drawn else self.n
         rows = min(int(1.04 * missing + 3 * missing**0.5) + 4, self.largest_round)
-        return self.rng.random((self.constraints.uniforms, rows), np.float32)
+        uniforms = self.rng.random((self.constraints.uniforms, rows), np.float32)
+        if people := self.constraints.table.people:
+            # Traits come first in the order, so rows that share their uniforms share their values.
+            firsts = people[0].assign(rows, self.n, self.rng)
+            shared = [
+                row for trait in people[0].traits for row in self.constraints.completion.uniforms_of(trait)
+            ]
+            uniforms[shared] = uniforms[shared][:, firsts]
+            self.people = np.concatenate([self.people, firsts + self.drawn])
+        return uniforms
 
     def add(self, cells: Cells, log_weight: Floats) -> None:
         self.drawn, self.possible = (
@@ -90,8 +99,23 @@ class Selection:
     def _keep_best(self, cells: Cells, priority: Array) -> None:
         """They stay in the order drawn: sorted by priority, the first records would be the likeliest."""
         cells, priority = np.hstack([*self.cells, cells]), np.concatenate([self.priority, priority])
-        best = np.sort(np.argpartition(-priority, min(self.n, len(priority)) - 1)[: self.n])
+        # Any accepted draws will do, and the first ones keep a person's rows together.
+        best = np.sort(np.argsort(-priority.clip(max=self.constraints.log_bound), kind="stable")[: self.n])
         self.cells, self.priority = [cells.take(best, axis=1)], priority[best]
+        self.people = self.people[best] if len(self.people) else self.people
+
+    def _draws(self, effective_size: float | None) -> Draws:
+        [cells], people = self.cells, None
+        if len(self.people):
+            # A condition can still give one person's rows different traits, and they are then different
+            # people.
+            traits = np.nan_to_num(cells[list(self.constraints.table.people[0].traits)], nan=np.inf)
+            is_same = (traits[:, 1:] == traits[:, :-1]).all(axis=0) & (np.diff(self.people) == 0)
+            order = self.rng.permutation(self.n)
+            cells, people = cells[:, order], np.r_[0, (~is_same).cumsum()][order]
+        return Draws(
+            cells, effective_size is None, effective_size, Origin(self.part.seed, self.part.first_row, people)
+        )
 
     def _accepted(self) -> int:
         return int((self.priority >= self.constraints.log_bound).sum())
@@ -108,9 +132,9 @@ class Selection:
 
     def _outcome(self) -> Draws | InputError | None:
         if self._accepted() == self.n:
-            return Draws(self.cells[0], True, None)
+            return self._draws(None)
         if (progress := self._progress()) >= 1:
-            return Draws(self.cells[0], False, self._effective_size())
+            return self._draws(self._effective_size())
         hopeless = self.drawn >= LEAST_DRAWS and progress < self.drawn / self.budget / 2
         if self.drawn < self.budget and not hopeless:
             return None

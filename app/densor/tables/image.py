@@ -1,6 +1,6 @@
 """Images as a table with a column for each pixel. A record is {"image": [[...]]}; null is unobserved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -19,6 +19,7 @@ from densor.tables.columns.number import Number
 from densor.tables.columns.warp import Warp
 from densor.tables.io.arrays import IMAGE
 from densor.tables.names import unknown_column
+from densor.tables.output import Origin
 from densor.tables.parser import Parser, Readers, Record
 from densor.tables.table import Table
 from densor.tables.text.dialect import Dialect
@@ -118,12 +119,13 @@ class ImageTable(Table):
         images = np.where(cells == OMITTED, None, cells).T.reshape(-1, *self.shape)  # type: ignore[call-overload]
         return [{IMAGE: image} for image in images.tolist()]
 
-    def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
+    def to_frame(self, cells: Cells, origin: Origin) -> pl.DataFrame:
         pixels = self.columns[0].to_series(cells.T.ravel()).alias(IMAGE)
         return pixels.reshape((cells.shape[1], *self.shape)).to_frame()
 
-    def to_records(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> list[dict[str, Any]]:
-        return self.to_frame(cells, rng).to_dicts()
+    def record_blocks(self, cells: Cells, origin: Origin, size: int) -> Iterator[list[dict[str, Any]]]:
+        images = self.to_frame(cells, origin)
+        return (images.slice(start, size).to_dicts() for start in range(0, max(images.height, 1), size))
 
 
 def holds_images(frame: pl.DataFrame) -> bool:

@@ -8,7 +8,11 @@ Document = dict[str, Any]
 
 def from_format_1(table: Document) -> Document:
     orders = [{"result": left, "bound": right} for left, right in table["orders"]]
-    return table | {"columns": [_column(dict(column)) for column in table["columns"]], "orders": orders}
+    return table | {
+        "columns": [_column(dict(column)) for column in table["columns"]],
+        "orders": orders,
+        "left_out": list(map(_left_out, table["left_out"])),
+    }
 
 
 def _column(column: Document) -> Document:
@@ -17,10 +21,30 @@ def _column(column: Document) -> Document:
             thousands = column.pop("thousands")
             column["spelling"] = {"thousands": thousands, "decimal": "," if thousands == "." else "."}
         case "labels":
+            if column["pooled"] and column["dtype"][0] in ("String", "Categorical"):
+                column["stand_in"] = {"kind": "words"}
             column["groups"] = _by_frequency(column.pop("tail_counts"))
         case "moment":
             column["spelling"] = {"order": {True: "dmy", False: "mdy"}.get(column.pop("day_first"))}
             column["count"] = column["count"] and _column(dict(column["count"]))
+    return column
+
+
+def _left_out(column: Document) -> Document:
+    column = dict(column)
+    first, is_uuid = column.pop("first_id"), column.pop("is_uuid")
+    if is_uuid:
+        alphabets = [
+            {"x": "0123456789abcdef", "y": "89ab"}.get(place, place)
+            for place in "xxxxxxxx-xxxx-4xxx-yxxx-xxxxxxxxxxxx"
+        ]
+        column["stand_in"] = {"kind": "code", "alphabets": alphabets, "count": 16**12}
+    elif column["kind"] == "id":
+        column["stand_in"] = {
+            "kind": "serial",
+            "first": first,
+            "prefix": "synthetic-" * (column["dtype"] == ["String"]),
+        }
     return column
 
 

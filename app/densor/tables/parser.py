@@ -25,7 +25,7 @@ Readers = dict[str, tuple[int, Callable[[Any], float]]]
 FEW_ROWS = 48
 """Up to this many, going value by value beats a handful of polars calls for each column."""
 
-_CHECKED_RECORDS = 4096
+_BLOCK_CELLS = 4096
 
 
 class _DepartureError(Exception):
@@ -154,19 +154,21 @@ class Parser:
 
     def _read(self, records: Sequence[Record], readers: Readers) -> Cells:
         blank = [OMITTED] * (len(self.columns) + 1)
-        rows: list[list[float]] = []
-        for record in records:
+        cells, rows = np.empty((len(self.columns), len(records))), []
+        block = _BLOCK_CELLS // len(blank) + 1
+        for place, record in enumerate(records):
             row = blank.copy()
             for name, value in record.items():
-                index, parse = readers.get(name) or readers[self._known(name, record, len(rows))]
+                index, parse = readers.get(name) or readers[self._known(name, record, place)]
                 try:
                     row[index] = parse(value)
                 except InputError as error:
-                    raise InputError(error.msg, ("records", len(rows), name), error.type) from None
+                    raise InputError(error.msg, ("records", place, name), error.type) from None
             rows.append(row)
-            if not len(rows) % _CHECKED_RECORDS:
+            if len(rows) == block or place + 1 == len(records):
+                cells[:, place + 1 - len(rows) : place + 1], rows = np.array(rows).T[:-1], []
                 checkpoint()
-        return np.ascontiguousarray(np.array(rows).reshape(-1, len(blank)).T[:-1])
+        return cells
 
     def _known(self, name: str, record: Record, row: int) -> str:
         """Unlike a table, a record may hold no extra key: a slip would silently leave a column unobserved."""

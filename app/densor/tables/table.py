@@ -1,6 +1,6 @@
 """A model's columns: the one place that maps raw values to cells, and cells to what a density takes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -24,11 +24,14 @@ from densor.tables.conditions import regions
 from densor.tables.conditions.regions import Region
 from densor.tables.conditions.rules import Comparison, names_in
 from densor.tables.names import unknown_column
+from densor.tables.output import Origin, RowMaker
 from densor.tables.parser import Parser, Record
+from densor.tables.people import FEWEST_PEOPLE, People, ids_of
 from densor.tables.relations.base import Fact, Relation
 from densor.tables.relations.formula import Formula
 from densor.tables.relations.invariants import EmptyWhen, Order, ValidDate
 from densor.tables.relations.lookup import Lookup, PartOfDate
+from densor.tables.stand_ins.base import Indices
 from densor.tables.text.dialect import Dialect
 from densor.tables.variables import ColumnNoise, Variables
 
@@ -37,7 +40,8 @@ RELIABLE = 0.99
 
 
 class Table(Frozen):
-    """It holds no training row, ID or free text: only labels and point masses that several rows share."""
+    """It holds no training row, person, ID or free text: only labels and point masses that several people
+    share."""
 
     columns: tuple[Annotated[Labels | Number | Time, Field(discriminator="kind")], ...]
     left_out: tuple[LeftOut, ...] = ()
@@ -48,6 +52,7 @@ class Table(Frozen):
     relations: tuple[Annotated[Formula | Lookup | PartOfDate, Field(discriminator="kind")], ...] = ()
     invariants: tuple[Annotated[EmptyWhen | ValidDate, Field(discriminator="kind")], ...] = ()
     orders: tuple[Order, ...] = ()
+    people: tuple[People, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -239,31 +244,24 @@ class Table(Frozen):
         )
 
     @cached_property
-    def _outputs(self) -> list[int | LeftOut]:
-        outputs: dict[str, int | LeftOut] = {c.name: c for c in self.left_out if c.kind == "id"}
-        outputs |= self._places
-        return [outputs[name] for name in self.header or self.names if name in outputs]
+    def _output(self) -> RowMaker:
+        return RowMaker(self.header or self.names, self.columns, self.left_out, self.people, self.relations)
 
-    def to_frame(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> pl.DataFrame:
-        """Rows in the training data's types and order, with fresh IDs."""
-        return pl.DataFrame(
-            [
-                self.columns[at].to_series(cells[at])
-                if isinstance(at, int)
-                else at.fresh_ids(cells.shape[1], first_row, rng)
-                for at in self._outputs
-            ]
-        )
+    def to_frame(self, cells: Cells, origin: Origin) -> pl.DataFrame:
+        """Rows in the training data's types and order, with stand-ins for what the model does not hold."""
+        return self._output.frame(cells, origin)
 
-    def to_records(self, cells: Cells, rng: np.random.Generator, first_row: int = 0) -> list[dict[str, Any]]:
+    def to_records(self, cells: Cells, origin: Origin) -> list[dict[str, Any]]:
         """The same rows as `to_frame`, ready for JSON."""
-        values = {}
-        for at in self._outputs:
-            if isinstance(at, int):
-                values[self.names[at]] = self.columns[at].to_values(cells[at])
-            else:
-                values[at.name] = at.fresh_ids(cells.shape[1], first_row, rng).to_list()
-        return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+        return next(self.record_blocks(cells, origin, max(cells.shape[1], 1)))
+
+    def record_blocks(self, cells: Cells, origin: Origin, size: int) -> Iterator[list[dict[str, Any]]]:
+        return self._output.records(cells, origin, size)
+
+    def people_in(self, frame: pl.DataFrame) -> Indices | None:
+        """For each row, a number that one person's rows share."""
+        ids = ids_of(frame[self.people[0].columns[0]]) if self.people else None
+        return ids if ids is not None and ids.max() + 1 >= FEWEST_PEOPLE else None
 
     def to_value(self, column: int, cell: float) -> Any:
         return None if cell == OMITTED else self.columns[column].to_values(np.array([cell], np.float64))[0]

@@ -13,6 +13,7 @@ from densor.queries.likelihood import Likelihood
 from densor.schemas.card import Card
 from densor.schemas.layout import Cells
 from densor.schemas.options import Architecture, TrainOptions
+from densor.tables.output import Origin
 
 MOST_DRAWS = 2000
 DRAWN_CELLS = 64_000
@@ -45,7 +46,7 @@ def calibrated(
             "parameters": sum(parameter.numel() for parameter in likelihood.density.parameters()),
             "nearer_training": float(np.mean(nearer)),
         },
-        example=table.to_records(_example(folds[0].likelihood, drawn[0]), rng, 0)[0],
+        example=table.to_records(_example(folds[0].likelihood, drawn[0]), Origin(options.seed))[0],
     )
     if table.layout[0].place:
         card.metrics["bits_per_dimension"] = -card.metrics["log_likelihood"] / len(table.layout) / math.log(2)

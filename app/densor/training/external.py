@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from densor.anomaly import Fold
 from densor.density import families
 from densor.density.density import Density
 from densor.engine.runner import Runner, pick_device
@@ -39,7 +37,8 @@ class Blueprint:
     def tensors(self) -> list[Tensor]:
         """The training rows as the density's `objective` takes them, with rows on the last axis."""
         return [
-            torch.from_numpy(array) for array in self.table.encode(self.table.parse(self._job.frame)).inputs
+            torch.from_numpy(array)
+            for array in self.table.encode(self.table.parse(self._job.frame, {})).inputs
         ]
 
     def model(self, state_dict: Mapping[str, Tensor], valid: Any) -> Model:
@@ -47,11 +46,9 @@ class Blueprint:
         job, density = self._job, self.density()
         _check(state_dict, density.state_dict())
         density.load_state_dict(state_dict)
-        held_out, index = hold_out(
-            job, np.random.default_rng(job.options.seed).permutation(job.frame.height), valid
-        )
+        held_out, index = hold_out(job, valid)
         likelihood = Likelihood(self.table, density, Runner(pick_device(job.options.device)).eager())
-        final = Fold(likelihood, job.summarised(index), held_out)
+        final = job.fold(likelihood, index, held_out)
         model = calibrated(final, [final], job.options, job.recipe.architecture)
         model.card.rows = job.frame.height
         return model

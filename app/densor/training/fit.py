@@ -21,22 +21,23 @@ from densor.queries.likelihood import Likelihood
 from densor.schemas.errors import InputError
 from densor.schemas.layout import Cells
 from densor.schemas.options import Recipe, TrainOptions
+from densor.tables import splits
 from densor.tables.image import dequantised
 from densor.tables.inference import infer_table, normal_rows
 from densor.tables.io.frames import to_polars
 from densor.tables.labelling import ANOMALY, Labelling
+from densor.tables.splits import FOLDS
 from densor.tables.table import Table
 from densor.tables.text.dialect import Dialect
 from densor.training.batches import TrainingRows
 from densor.training.calibrate import calibrated
 from densor.training.inheritance import Predecessor, inheritable, layered
+from densor.training.shares import match_shares
 from densor.training.sizing import size
 from densor.training.trainer import Outcome, Trainer
 from densor.training.trainer import Progress as Progress
 
-FOLDS = 5
 CROSS_FITTED_BELOW = 2000
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 50_000
 MOST_SUMMARISED_CELLS = 1 << 22
 CALIBRATION_ROWS = 40_000
 """Calibration takes about as long as training on this many rows, and must fit in `max_time` too."""
@@ -78,6 +79,16 @@ class Training:
     def summarised(self, index: Array) -> Cells:
         """As many of these shuffled rows as calibration needs."""
         return self.cells(index[: MOST_SUMMARISED_CELLS // len(self.table.columns)])
+
+    def shuffled(self) -> Array:
+        return np.random.default_rng(self.options.seed).permutation(self.frame.height)
+
+    def places(self) -> Array:
+        return splits.places(self.frame.height, self.table.people_in(self.frame), self.options.seed)
+
+    def fold(self, likelihood: Likelihood, index: Array, held_out: Cells) -> Fold:
+        train, people = self.summarised(index), self.table.people_in(self.frame)
+        return Fold(likelihood, train, held_out, None if people is None else people[index[: train.shape[1]]])
 
     def train(self, index: Array, valid: Cells | None, stop_at: float = 1.0) -> tuple[Likelihood, Outcome]:
         table, options, schedule = self.table, self.options, self.recipe.schedule
@@ -140,14 +151,13 @@ def fit(
         on_progress,
         CALIBRATION_ROWS,
     )
-    index = np.random.default_rng(options.seed).permutation(frame.height)
     if valid is None and frame.height < CROSS_FITTED_BELOW:
-        likelihood, folds, outcome = _cross_fit(job, index)
-        final = Fold(likelihood, job.summarised(index), job.cells(index[:0]))
+        final, folds, outcome = _cross_fit(job)
     else:
-        held_out, index = hold_out(job, index, valid)
+        held_out, index = hold_out(job, valid)
         likelihood, outcome = job.train(index, held_out)
-        folds = [final := Fold(likelihood, job.summarised(index), held_out)]
+        folds = [final := job.fold(likelihood, index, held_out)]
+    match_shares(final.likelihood, options.seed)
     rate = labelled.height / (labelled.height + frame.height)
     anomalies = KnownAnomalies(table.parse(labelled), rate) if options.label else None
     model = calibrated(final, folds, options, job.recipe.architecture, anomalies)
@@ -169,24 +179,26 @@ def usable_rows(data: Any, options: TrainOptions, purpose: str) -> tuple[pl.Data
     return frame, labelled
 
 
-def hold_out(job: Training, index: Array, valid: Any) -> tuple[Cells, Array]:
+def hold_out(job: Training, valid: Any) -> tuple[Cells, Array]:
     """The held-out cells, and the rows left for training."""
+    index = job.shuffled()
     if valid is None:
-        count = min(round(HELD_OUT_SHARE * len(index)), MOST_HELD_OUT)
-        return job.summarised(index[:count]), index[count:]
+        is_held_out = splits.is_held_out(job.places())[index]
+        return job.summarised(index[is_held_out]), index[~is_held_out]
     frame, _ = usable_rows(valid, job.options, "validation")
-    order = np.random.default_rng(job.options.seed).permutation(frame.height)
-    return replace(job, frame=frame, dialect=job.table.dialect([frame])).summarised(order), index
+    checking = replace(job, frame=frame, dialect=job.table.dialect([frame]))
+    return checking.summarised(checking.shuffled()), index
 
 
-def _cross_fit(job: Training, index: Array) -> tuple[Likelihood, list[Fold], Outcome]:
+def _cross_fit(job: Training) -> tuple[Fold, list[Fold], Outcome]:
     """The folds say how long to train, as well as how unusual a new row looks."""
     jobs = [replace(job, stretch=(run / (FOLDS + 1), (run + 1) / (FOLDS + 1))) for run in range(FOLDS + 1)]
-    folds, outcomes = [], []
+    index = job.shuffled()
+    folds, outcomes, fold_of = [], [], (job.places()[index] * FOLDS).astype(int)
     for fold in range(FOLDS):
-        train, held_out = np.delete(index, slice(fold, None, FOLDS)), job.cells(index[fold::FOLDS])
+        train, held_out = index[fold_of != fold], job.cells(index[fold_of == fold])
         likelihood, outcome = jobs[fold].train(train, held_out)
-        folds.append(Fold(likelihood, job.cells(train), held_out))
+        folds.append(job.fold(likelihood, train, held_out))
         outcomes.append(outcome)
     stop_at = statistics.median(outcome.best_fraction for outcome in outcomes)
-    return jobs[-1].train(index, None, stop_at)[0], folds, outcomes[0]
+    return job.fold(jobs[-1].train(index, None, stop_at)[0], index, job.cells(index[:0])), folds, outcomes[0]

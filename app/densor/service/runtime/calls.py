@@ -246,9 +246,14 @@ class Sample(Call[api.SampleRequest]):
                 raise draws
             if draws.effective_sample_size is not None:
                 effective = (effective or 0) + draws.effective_sample_size
-            whole = self._output(model, part, draws, effective)
-            for start in range(0, part.n, rows):
-                yield Output(whole.rows[start : start + rows], facts=whole.facts)
+            table, drawn = model.table, (draws.cells, draws.origin)
+            blocks = (
+                table.to_frame(*drawn).iter_slices(rows)
+                if self.as_frame
+                else table.record_blocks(*drawn, rows)
+            )
+            for block in blocks:
+                yield Output(block, facts={"seed": part.seed, **_quality(effective)})
 
     def parts(self) -> list[Part]:
         options = self.options
@@ -259,7 +264,7 @@ class Sample(Call[api.SampleRequest]):
 
     def _output(self, model: Model, part: Part, draws: Draws, effective: float | None) -> Output:
         write = model.table.to_frame if self.as_frame else model.table.to_records
-        rows = write(draws.cells, part.rng("ids"), part.first_row)
+        rows = write(draws.cells, draws.origin)
         return Output(rows, facts={"seed": part.seed, **_quality(effective)})
 
     def _shared_options(self) -> str:

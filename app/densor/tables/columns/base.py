@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from densor.schemas.errors import InputError
 from densor.schemas.frozen import Frozen
 from densor.schemas.layout import Axis, Floats, Limit
+from densor.tables.stand_ins.base import Dice
 from densor.tables.text.dialect import Spelling
 
 Spans = NDArray[np.float64]
@@ -26,7 +27,8 @@ LOG_UNSEEN = float(np.log(1e-6))
 """The log-probability of a state that training never showed."""
 
 PRIVACY_FLOOR = 5
-"""The fewest rows that must share a value before a model remembers it."""
+"""The fewest people (or rows, in a table without people) that must share a value before a model remembers
+it."""
 
 
 class Column(Frozen):
@@ -156,6 +158,13 @@ class Column(Frozen):
     def is_noisy(self) -> bool:
         """Whether its variables leave something open, which a draw must choose."""
         return False
+
+    def rare_rows(self, cells: Floats) -> NDArray[np.int64]:
+        """The drawn rows whose value was too rare to keep, and needs a stand-in."""
+        return np.empty(0, np.int64)
+
+    def stand_ins(self, dice: Dice) -> pl.Series:
+        raise NotImplementedError
 
     def snap(self, cells: Floats) -> Floats:
         """The values that it can hold, in place of these."""

@@ -21,9 +21,11 @@ from densor.tables.columns.base import (
     polars_dtype,
     within,
 )
+from densor.tables.stand_ins.base import Dice
+from densor.tables.stand_ins.choice import AnyStandIn
 from densor.tables.text.numbers import PLAIN
 from densor.tables.text.series import is_text, parse_distinct
-from densor.tables.text.spelling import TRUTH, folded, is_missing, shown
+from densor.tables.text.spelling import SPACE, TRUTH, folded, is_missing, shown
 
 Label = bool | int | float | str
 
@@ -57,6 +59,9 @@ class Labels(PlainColumn):
     """The number of distinct values too rare to keep."""
     pool_share: float = 0.0
     na_is_label: bool = False
+    stand_in: AnyStandIn | None = None
+    """For rare labels in samples. Codes have none: they may refer to another table, so samples keep to the
+    kept ones."""
 
     ordered: ClassVar[bool] = False
 
@@ -110,7 +115,9 @@ class Labels(PlainColumn):
         try:
             return self._cells[value]
         except (KeyError, TypeError):
-            return self._parse_text(value.strip()) if isinstance(value, str) else self._parse_other(value)
+            return (
+                self._parse_text(value.strip(SPACE)) if isinstance(value, str) else self._parse_other(value)
+            )
 
     def _parse_text(self, text: str) -> float:
         cell = self._cells.get(text, self._loose_cells.get(folded(text)))
@@ -216,10 +223,15 @@ class Labels(PlainColumn):
     @property
     def trained(self) -> Spans | None:
         return (
-            self.span(0, len(self.labels) - 1)
-            if self.pooled and self.labels and not self.holds_text
-            else None
+            self.span(0, len(self.labels) - 1) if self.pooled and self.labels and not self.stand_in else None
         )
+
+    def rare_rows(self, cells: Floats) -> NDArray[np.int64]:
+        return np.flatnonzero(cells == len(self.labels)) if self.stand_in else super().rare_rows(cells)
+
+    def stand_ins(self, dice: Dice) -> pl.Series:
+        assert self.stand_in is not None
+        return self.stand_in.make(dice.named(self.name))
 
     def ordinary(self, cells: Floats) -> Floats:
         return np.asarray(self._numbers[self._places(cells)])

@@ -1,34 +1,38 @@
-"""Columns that a model accepts and ignores."""
+"""Columns that a model accepts and ignores. Samples fill them with stand-ins."""
 
-import uuid
 from typing import Literal
 
-import numpy as np
 import polars as pl
 
 from densor.schemas.frozen import Frozen
 from densor.tables.columns.base import DType, polars_dtype
+from densor.tables.stand_ins.base import Dice
+from densor.tables.stand_ins.choice import AnyStandIn
+from densor.tables.stand_ins.names import Name
+
+_EMPTINESS = 1 << 20
 
 
 class LeftOut(Frozen):
     name: str
-    kind: Literal["id", "text", "ignored"]
+    kind: Literal["id", "text", "personal", "ignored"]
     reason: str
     dtype: DType = ("String",)
-    first_id: int = 1
-    """For integer IDs, a round number past those of training."""
-    is_uuid: bool = False
+    stand_in: AnyStandIn | None = None
+    """Without one, samples lack the column."""
+    empty_share: float = 0.0
 
     @property
     def takes(self) -> None:
         return None
 
-    def fresh_ids(self, rows: int, first_row: int, rng: np.random.Generator) -> pl.Series:
-        if self.is_uuid:
-            noise = rng.bytes(16 * rows)
-            ids = [str(uuid.UUID(bytes=noise[at : at + 16], version=4)) for at in range(0, len(noise), 16)]
-            return pl.Series(self.name, ids, pl.String)
-        numbers = pl.Series(self.name, np.arange(rows) + (self.first_id + first_row))
-        if self.dtype == ("String",):
-            return ("synthetic-" + numbers.cast(pl.String)).alias(self.name)
-        return numbers.cast(polars_dtype(self.dtype))
+    def make(self, dice: Dice) -> pl.Series:
+        assert self.stand_in is not None
+        own = dice.named(self.name)
+        values = self.stand_in.make(dice if isinstance(self.stand_in, Name) else own)
+        values = values.cast(polars_dtype(self.dtype), strict=False).alias(self.name)
+        return (
+            values.scatter((own.uniform(_EMPTINESS) < self.empty_share).nonzero()[0], None)
+            if self.empty_share
+            else values
+        )

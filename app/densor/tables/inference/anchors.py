@@ -5,13 +5,14 @@ import numpy as np
 from densor.schemas.layout import Floats
 from densor.tables.columns.time import Time
 from densor.tables.inference.numbers import fit_number
+from densor.tables.stand_ins.base import Indices
 from densor.tables.text.dates import DAY
 
 _TOLERATED_SPREAD = 1.5
 """A gap keeps two times in order, so it is preferred even where it spreads a little more than the time."""
 
 
-def link(times: dict[int, Time], cells: dict[int, Floats]) -> dict[int, Time]:
+def link(times: dict[int, Time], cells: dict[int, Floats], people: Indices | None) -> dict[int, Time]:
     """Grows a tree of the tightest gaps from the fullest, earliest time, as Prim's algorithm does."""
     linked = {index: time for index, time in times.items() if time.kind == "time"}
     ordinary = {index: time.ordinary(cells[index]) for index, time in times.items()}
@@ -38,7 +39,7 @@ def link(times: dict[int, Time], cells: dict[int, Floats]) -> dict[int, Time]:
             in_days = time.kind == "date" or spread > 2 * DAY
             reference = times[anchor].low if np.isnan(ordinary[anchor]).any() else None
             time = time.changed(anchor=anchor, gap_in_days=in_days, reference=reference)
-        linked[index] = _counted(time, cells[index], ordinary[anchor])
+        linked[index] = _counted(time, cells[index], ordinary[anchor], people)
         starts = np.nan_to_num(ordinary[index], nan=times[index].low)
         for other in waiting:
             spread = _spread(ordinary[other] - starts)
@@ -52,7 +53,7 @@ def _spread(values: Floats) -> float:
     return float(np.ptp(np.quantile(values, [0.05, 0.95]))) if len(values) else np.inf
 
 
-def _counted(time: Time, cells: Floats, anchor: Floats) -> Time:
+def _counted(time: Time, cells: Floats, anchor: Floats, people: Indices | None) -> Time:
     """Fits the week, the month or the gap. A week has no point masses."""
     counts = time.split(cells, anchor)[0][time.pieces.index(time.counted_piece)]
     is_week = time.counted_piece == "week"
@@ -61,6 +62,7 @@ def _counted(time: Time, cells: Floats, anchor: Floats) -> Time:
         step=1.0 if is_week else None,
         old_step=0.0 if time.day_of_month else 1.0,
         masses=not is_week,
+        people=None if people is None else people[counts != np.inf],
         name=time.name,
         dtype=("Int64",),
     )

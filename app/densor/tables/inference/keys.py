@@ -1,17 +1,21 @@
 """Tells keys, codes and free text from values that are worth learning."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
 
-from densor.tables.columns.base import stored_dtype
+from densor.tables.columns.base import DType, stored_dtype
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.inference.headers import may_name_a_code, names_a_code
 from densor.tables.inference.labels import LabelCounts
 from densor.tables.inference.numbers import FEW_VALUES
+from densor.tables.stand_ins.choice import AnyStandIn, for_keys
+from densor.tables.stand_ins.words import Words
 from densor.tables.text.series import is_text
+from densor.tables.text.spelling import without_missing
 
 LONG_INTEGER = 10**14
-_UUID = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 _ENOUGH_FOR_AN_ID, _ENOUGH_FOR_A_KEY = 10, 20
 _EXPECTED_REPEATS = 8
 """Measurements that should repeat this often fail to once in 3,000 tables."""
@@ -52,21 +56,38 @@ def identifier_or_text(counted: LabelCounts) -> LeftOut | None:
     is_code = may_name_a_code(series.name) or not is_text(series)
     # Whether a label is there at all can be worth learning, however rare each one is.
     is_always_new = distinct >= 0.7 and counted.present > 0.9 * len(series)
-    if distinct >= 0.9 or (kept < _FEW_KEPT and (is_code or is_always_new)):
+    refers = kept > 0 and distinct < 0.5  # To another table, most likely.
+    if distinct >= 0.9 or (kept < _FEW_KEPT and ((is_code and not refers) or is_always_new)):
         return identifier(series, "an ID: values hardly ever repeat")
     return None
 
 
 def free_text(series: pl.Series, reason: str) -> LeftOut:
-    return LeftOut(name=series.name, kind="text", reason=reason)
+    texts = present(series).cast(pl.String)
+    return left_out(series, "text", reason, Words.like(texts) if len(texts) else Words())
 
 
 def identifier(series: pl.Series, reason: str) -> LeftOut:
-    if not series.dtype.is_numeric():
-        is_uuid = is_text(series) and series.drop_nulls().head(100).cast(pl.String).str.contains(_UUID).any()
-        return LeftOut(name=series.name, kind="id", reason=reason, is_uuid=is_uuid)
-    digits = len(str(series.cast(pl.Int128, strict=False).max()))
-    dtype = stored_dtype(series.dtype) if series.dtype in (pl.UInt64, pl.Float64) else ("Int64",)
+    return left_out(series, "id", reason, for_keys(present(series)))
+
+
+def present(series: pl.Series) -> pl.Series:
+    return (
+        without_missing(series)
+        if is_text(series)
+        else series.fill_nan(None)
+        if series.dtype.is_float()
+        else series
+    ).drop_nulls()
+
+
+def left_out(
+    series: pl.Series, kind: Literal["id", "text", "personal"], reason: str, stand_in: AnyStandIn
+) -> LeftOut:
+    dtype: DType = ("String",)
+    if series.dtype.is_numeric() and stand_in.kind in ("serial", "code", "spread"):
+        dtype = stored_dtype(series.dtype) if series.dtype in (pl.UInt64, pl.Float64) else ("Int64",)
+    empty_share = 1 - len(present(series)) / len(series)
     return LeftOut(
-        name=series.name, kind="id", reason=reason, dtype=dtype, first_id=10**digits if digits < 15 else 1
+        name=series.name, kind=kind, reason=reason, dtype=dtype, stand_in=stand_in, empty_share=empty_share
     )

@@ -16,6 +16,7 @@ from densor.tables.inference.calendar import are_periods
 from densor.tables.inference.labels import LabelCounts
 from densor.tables.inference.numbers import fit_number
 from densor.tables.inference.spellings import Reading
+from densor.tables.stand_ins.base import Indices
 from densor.tables.text.dates import DateSpelling
 from densor.tables.text.numbers import PLAIN, NumberSpelling
 from densor.tables.text.series import is_flat, is_text, parse_distinct
@@ -23,7 +24,7 @@ from densor.tables.text.spelling import are_codes, is_missing, without_missing
 
 NUMBER_KINDS = ("number", "integer", "decimal", "real")
 TIME_KINDS = ("date", "time", "timestamp", "dmy", "mdy", "past", "future")
-KINDS = ("category", "boolean", *NUMBER_KINDS, *TIME_KINDS, "calendar", "id", "text")
+KINDS = ("category", "boolean", *NUMBER_KINDS, *TIME_KINDS, "calendar", "id", "text", "personal")
 
 _MANY_VALUES = 30
 """A column of numbers or dates with more distinct ones than this makes no sense as labels."""
@@ -38,6 +39,7 @@ class ColumnInference:
     asked: str | None = None
     old: Column | LeftOut | None = None
     zone: str | None = None
+    people: Indices | None = None
 
     def column(self) -> Column | LeftOut:
         series = self.series
@@ -62,7 +64,7 @@ class ColumnInference:
             return self._time(self._typed(), kind if kind in TIME_KINDS[:3] else None, reason)
         if kind == "id":
             return keys.identifier(self._typed(), f"an ID: {reason}")
-        counted = LabelCounts(self._typed())
+        counted = LabelCounts(self._typed(), self.people)
         if kind == "category":
             return labels.category(counted, reason, are_codes=keys.are_numeric_codes(counted.series))
         if column := labels.boolean(counted, lenient=True):
@@ -71,7 +73,7 @@ class ColumnInference:
 
     def _inherited(self, kind: str) -> Column | LeftOut:
         if kind == "boolean":
-            return labels.boolean(LabelCounts(self._typed()), lenient=True) or self._inferred()
+            return labels.boolean(LabelCounts(self._typed(), self.people), lenient=True) or self._inferred()
         try:
             return self._as(kind, "as in the live version")
         except InputError as error:
@@ -89,17 +91,17 @@ class ColumnInference:
         if series.dtype == pl.Duration:
             return self._number(series, "a duration, in seconds")
         if series.head(1000).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0]).all():
-            counted = LabelCounts(series)
+            counted = LabelCounts(series, self.people)
             if not counted.present:
                 return labels.category(counted, "always empty")
             if column := labels.boolean(counted):
                 return column
-        if times.is_epoch(series):
+        if times.is_epoch(series) or times.is_serial(series):
             return self._time(series, None, "numbers that read as times")
         if series.dtype.is_integer() and are_periods(series.drop_nulls().unique().head(1000).to_list()):
-            return labels.category(LabelCounts(series), "years and months")
+            return labels.category(LabelCounts(series, self.people), "years and months")
         if keys.are_numeric_codes(series):
-            counted = LabelCounts(series)
+            counted = LabelCounts(series, self.people)
             return keys.identifier_or_text(counted) or labels.category(
                 counted, "numeric codes", are_codes=True
             )
@@ -115,7 +117,7 @@ class ColumnInference:
             except InputError as error:
                 if not error.loc or reading.share >= 0.9 or series.n_unique() > _MANY_VALUES:
                     raise _with_advice(error, series.name) from None
-        counted = LabelCounts(series)
+        counted = LabelCounts(series, self.people)
         reason = "always empty" if not counted.present else f"{len(counted.labels):,} distinct labels"
         column = (
             labels.boolean(counted) or keys.identifier_or_text(counted) or labels.category(counted, reason)
@@ -202,6 +204,7 @@ class ColumnInference:
             spelling.parse_series(series),
             step=step,
             old_step=old.step if old else 0.0,
+            people=self.people,
             masses=self.asked != "real",
             name=series.name,
             dtype=stored_dtype(series.dtype) if keeps_type else ("Float64",),
@@ -227,7 +230,9 @@ class ColumnInference:
 
 def _has_a_kind(old: Column | LeftOut) -> bool:
     """A column that was ignored, or always empty, has nothing to pass on."""
-    return bool(old.labels or old.pooled) if isinstance(old, Labels) else old.kind != "ignored"
+    return (
+        bool(old.labels or old.pooled) if isinstance(old, Labels) else old.kind not in ("ignored", "personal")
+    )
 
 
 def _why(number: Number, spelling: NumberSpelling) -> str:

@@ -11,6 +11,7 @@ from densor.schemas.layout import Floats
 from densor.tables.columns.base import PRIVACY_FLOOR
 from densor.tables.columns.number import EXACT_INTEGERS, FLOAT_NOISE, Number
 from densor.tables.columns.warp import Warp
+from densor.tables.stand_ins.base import Indices
 
 MOST_ATOMS = 64
 FEW_VALUES = 24
@@ -26,7 +27,13 @@ _MOST_DECIMALS = 22
 
 
 def fit_number(
-    cells: Floats, *, step: float | None = None, old_step: float = 0.0, masses: bool = True, **fields: Any
+    cells: Floats,
+    *,
+    step: float | None = None,
+    old_step: float = 0.0,
+    masses: bool = True,
+    people: Indices | None = None,
+    **fields: Any,
 ) -> Number:
     """With `step` None it is found from the values, and also divides `old_step`."""
     present = cells[~np.isnan(cells)]
@@ -39,6 +46,9 @@ def fit_number(
         firsts = np.flatnonzero(np.r_[True, snapped[1:] > snapped[:-1]])
         values, counts = snapped[firsts], np.add.reduceat(counts, firsts)
     atoms = _point_masses(values, counts, step) if masses else np.empty(0, np.intp)
+    if people is not None and len(atoms):
+        holders = (people[abs(cells - value) <= step / 2] for value in values[atoms])
+        atoms = atoms[[len(np.unique(ids)) >= PRIVACY_FLOOR for ids in holders]]
     # The warp serves the continuous part, so a point mass counts only as a small share of the rows.
     weights = counts.astype(np.float64)
     if len(values) > FEW_VALUES:

@@ -87,7 +87,7 @@ def _lookups(columns: Columns, cells: Cells, whole: Callable[[int], Floats]) -> 
             is_kept = whole(key) < len(column.labels)
             table = _commonest(whole(key)[is_kept], whole(result)[is_kept])
             share = table["rows"].sum() / is_kept.sum()
-            if share >= LEAST_SHARE and table.height == len(column.labels):
+            if share >= LEAST_SHARE and table.height == len(column.labels) and table["value"].n_unique() > 1:
                 values = tuple(table["value"].replace(OMITTED, None))
                 merit = (
                     round(share * 200),

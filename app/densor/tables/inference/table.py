@@ -13,6 +13,7 @@ from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.layout import Cells
 from densor.schemas.options import TrainOptions
+from densor.tables import splits
 from densor.tables.columns.base import Column
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.left_out import LeftOut
@@ -23,12 +24,14 @@ from densor.tables.inference.calendar import why_calendar
 from densor.tables.inference.grouping import grouped
 from densor.tables.inference.kinds import KINDS, ColumnInference
 from densor.tables.inference.orders import find_orders
+from densor.tables.inference.people import find_people, traits
 from densor.tables.inference.relations import find_invariants, find_relations
 from densor.tables.inference.spellings import first_reading, settled
 from densor.tables.labelling import Labelling, gist
 from densor.tables.names import unknown_column
 from densor.tables.parser import Parser
 from densor.tables.relations.lookup import Lookup
+from densor.tables.stand_ins.base import Indices
 from densor.tables.table import Table
 from densor.tables.text.series import is_text
 
@@ -44,20 +47,29 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
         return infer_image_table(frame, options)
     _check_options(frame, options)
     old = {column.name: column for column in (*inherit.columns, *inherit.left_out)} if inherit else {}
-    found = _columns(frame, options, old)
+    set_aside = _set_aside(frame, options)
+    asked = {name: options.types.get(name, options.types.get("*")) for name in frame.columns}
+    personal = find_people(
+        frame,
+        stated=[name for name, kind in asked.items() if kind == "personal"],
+        cleared=[name for name, kind in asked.items() if kind not in (None, "personal", "id")],
+        known=[name for name, column in old.items() if column.kind == "personal"],
+    )
+    # An ignored or stated column still says whose a row is.
+    set_aside = {name: column for name, column in personal.columns.items() if asked[name] != "id"} | set_aside
+    found = _columns(frame, set_aside, asked, old, options.timezone, personal.ids)
     left_out = tuple(column for column in found if isinstance(column, LeftOut))
     columns = [column for column in found if not isinstance(column, LeftOut)]
     if not columns:
         reasons = "; ".join(f"{column.name!r} is {column.reason}" for column in left_out[:5])
         raise InputError(f"no column is left to model ({reasons}); --type COLUMN=KIND keeps one")
-    columns = _grouped(
-        columns, frame, np.random.default_rng(options.seed).permutation(frame.height)[frame.height // 10 :]
-    )
+    is_trained = ~splits.is_held_out(splits.places(frame.height, personal.ids, options.seed))
+    columns = _grouped(columns, frame, np.random.default_rng(0).permutation(np.flatnonzero(is_trained)))
     parser = Parser(columns, frame.columns)
     rows = min(_SURVEYED_ROWS, _SURVEYED_CELLS // len(columns))
     spread = parser.parse(frame.gather_every(frame.height // rows + 1), {})
     columns = _with_calendar(columns, spread, parser.parse(frame.head(_HEAD_ROWS), {}), options)
-    columns = _linked(columns, frame)
+    columns = _linked(columns, frame, personal.ids)
     spread = spread[:, np.random.default_rng(0).permutation(spread.shape[1])]
     whole = lru_cache(8)(lambda index: columns[index].parse_series(frame[columns[index].name]))
     # A pure density has no point masses, and so no relations either.
@@ -67,7 +79,17 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
         for index, column in enumerate(columns)
         if any(isinstance(r, Lookup) and index == r.key for r in relations)
     ]
+    people = personal.people
+    if personal.ids is not None:
+        # Taken person by person, even a few rows hold repeats.
+        some = personal.ids.argsort(kind="stable")[:rows]
+        fixed = traits(
+            personal.ids[some], parser.parse(frame[some], {}), [relation.result for relation in relations]
+        )
+        people = (people[0].changed(traits=fixed), *people[1:])
+        keys = [*fixed, *keys]
     return Table(
+        people=people,
         columns=columns,
         left_out=left_out,
         header=tuple(frame.columns),
@@ -88,13 +110,24 @@ def _grouped(columns: list[Column], frame: pl.DataFrame, rows: NDArray[np.intp])
     ]
 
 
-def _columns(
-    frame: pl.DataFrame, options: TrainOptions, old: Mapping[str, Column | LeftOut]
-) -> list[Column | LeftOut]:
+def _set_aside(frame: pl.DataFrame, options: TrainOptions) -> dict[str, LeftOut]:
     labelled = Labelling.parse(options.label, {}, frame.columns).values
-    options_by_name = {"--ignore": options.ignore, "--normal": options.normal, "--label": labelled}
-    set_aside = {name: option for option, names in options_by_name.items() for name in names}
-    asked = {name: options.types.get(name, options.types.get("*")) for name in frame.columns}
+    by_option = {"--ignore": options.ignore, "--normal": options.normal, "--label": labelled}
+    return {
+        name: LeftOut(name=name, kind="ignored", reason=f"set by {option}")
+        for option, names in by_option.items()
+        for name in names
+    }
+
+
+def _columns(
+    frame: pl.DataFrame,
+    set_aside: Mapping[str, LeftOut],
+    asked: Mapping[str, str | None],
+    old: Mapping[str, Column | LeftOut],
+    zone: str | None,
+    people: Indices | None,
+) -> list[Column | LeftOut]:
     readings = {
         name: reading
         for name in frame.columns
@@ -105,13 +138,8 @@ def _columns(
     found: list[Column | LeftOut] = []
     for name in frame.columns:
         checkpoint()
-        if option := set_aside.get(name):
-            found.append(LeftOut(name=name, kind="ignored", reason=f"set by {option}"))
-        else:
-            inference = ColumnInference(
-                frame[name], readings.get(name), asked[name], old.get(name), options.timezone
-            )
-            found.append(inference.column())
+        inference = ColumnInference(frame[name], readings.get(name), asked[name], old.get(name), zone, people)
+        found.append(set_aside.get(name) or inference.column())
     return found
 
 
@@ -132,9 +160,11 @@ def load_table(document: Mapping[str, Any]) -> Table:
     return (ImageTable if "shape" in document else Table).model_validate(document)
 
 
-def _linked(columns: list[Column], frame: pl.DataFrame) -> list[Column]:
+def _linked(columns: list[Column], frame: pl.DataFrame, people: Indices | None) -> list[Column]:
     times = {index: column for index, column in enumerate(columns) if isinstance(column, Time)}
-    linked = link(times, {index: time.parse_series(frame[time.name]) for index, time in times.items()})
+    linked = link(
+        times, {index: time.parse_series(frame[time.name]) for index, time in times.items()}, people
+    )
     return [linked.get(index, column) for index, column in enumerate(columns)]
 
 

@@ -11,7 +11,7 @@ from densor.tables.columns import zones
 from densor.tables.columns.base import PRIVACY_FLOOR, DType, stored_dtype
 from densor.tables.columns.clock import LAST
 from densor.tables.columns.time import HOUR, Time
-from densor.tables.inference.headers import may_name_a_code, names_a_time
+from densor.tables.inference.headers import may_name_a_code, names_a_date, names_a_time
 from densor.tables.inference.spellings import last_year
 from densor.tables.text.dates import DAY, DIGIT_FORMATS, EPOCH, NEVER, DateSpelling
 from densor.tables.text.series import is_text
@@ -45,6 +45,15 @@ def _epoch_unit(series: pl.Series, seconds: tuple[float, float]) -> int:
     numbers = series.cast(pl.Float64).fill_nan(None)
     low, high = np.array([numbers.min(), numbers.max()], np.float64)
     return next((unit for unit in _EPOCH_UNITS if seconds[0] <= low / unit and high / unit <= seconds[1]), 0)
+
+
+def is_serial(series: pl.Series) -> bool:
+    """Whether numbers under a date's name look like a spreadsheet's days from 1990 to 2049."""
+    return (
+        names_a_date(series.name)
+        and series.cast(pl.Float64).is_between(32_874, 54_788).all()
+        and series.n_unique() > _ENOUGH_DATES
+    )
 
 
 def digit_format(series: pl.Series) -> str | None:
@@ -98,8 +107,11 @@ def fit_time(
     if "%y" in (spelling.digits or ""):
         years = (series.cast(pl.Int64, strict=False).drop_nulls() // 10_000).unique().to_numpy()
         spelling = spelling.changed(last_year=last_year(years, series.name, century))
-    is_serial = series.dtype.is_numeric() and kind is not None and series.is_between(10_000, 99_999).all()
-    if series.dtype.is_numeric() and not spelling.digits and not is_serial:
+    if (
+        series.dtype.is_numeric()
+        and not spelling.digits
+        and not series.cast(pl.Float64).is_between(10_000, 99_999).all()
+    ):
         unit = _epoch_unit(series, (-1e10, 1e11)) or 1
         dtype: DType = ("Int64",) if series.dtype.is_integer() else ("Float64",)
         fields: dict[str, Any] = {"kind": "timestamp", "epoch": unit, "dtype": dtype, "zone": zone or "UTC"}

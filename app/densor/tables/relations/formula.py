@@ -60,7 +60,7 @@ class Formula(Relation):
         return REAL_NOISE * abs(self.variants[0][0]) * total(self.terms, columns, cells)[1]
 
     def describe(self, columns: Columns) -> str:
-        rates, offsets = (list(dict.fromkeys(values)) for values in zip(*self.variants, strict=True))
+        rates, offsets = (sorted(set(values)) for values in zip(*self.variants, strict=True))
         text = " ".join(sorted(self._terms(columns), key=lambda term: term[0] == "-")).removeprefix("+ ")
         if self.terms[0][1] and columns[self.terms[0][1][0]].scale == "date":
             unit = f" in {TIME_UNITS[round(1 / abs(self.terms[0][0]))]}"

@@ -35,6 +35,9 @@ _SERIAL = re.compile(r"([1-9][0-9]{4}|2958465)([.,][0-9]+)?")
 """A spreadsheet's count of days, from 1927 to 2173, or its last one."""
 _SERIAL_1970 = 25_569
 _ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
+_STRICTLY_ISO = (
+    r"^[1-9][0-9]{3}(-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?|[0-9]{10})$"
+)
 _LONGEST = 64
 
 
@@ -118,7 +121,8 @@ class DateSpelling(Spelling):
             with suppress(pl.exceptions.InvalidOperationError):
                 text.drop_nulls().head(8).str.to_datetime(format)
                 stamps = text.str.to_datetime(format, time_unit="us")
-                if stamps.dt.year().is_between(1000, 9999).all():
+                # Polars also takes fields of one digit and stray spaces, which a single value may not have.
+                if text.str.contains(_STRICTLY_ISO).all():
                     return self.split_series(stamps)
         text = without_missing(text)
         text = text.set(text.str.strip_suffix(".0").str.contains(NEVER), None)

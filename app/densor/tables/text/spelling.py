@@ -22,6 +22,8 @@ MAYBE_MISSING = DASHES | {
 }
 """Empty among numbers and dates, but possibly a label among labels."""
 
+SPACE = " \t\r\n\0\u00a0\u202f\u3000"
+
 TRUTH = {"true": True, "yes": True, "t": True, "y": True, "false": False, "no": False, "f": False, "n": False}
 
 SURELY_DECIMAL = {
