@@ -13,6 +13,7 @@ import densor
 from benchmarks.common import interleave, ratio, show
 from benchmarks.peers import mostly
 from benchmarks.synthetic import REGISTRY, fit
+from benchmarks.tables import split
 
 TARGETS = {"bulk log_prob": 4, "one row": 100, "bulk sample": 3}
 
@@ -24,7 +25,7 @@ def ask(worker: subprocess.Popen, call: str) -> None:
 
 
 def compare(name: str) -> list[list[str]]:
-    rows, _ = mostly.split(name)
+    rows, _ = split(name)
     model = densor.load(name, REGISTRY) if (REGISTRY / name).exists() else fit(name)[0]
     one = rows.head(1)
     model.warm()

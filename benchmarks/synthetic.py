@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 import densor
 from benchmarks.common import PEERS, show
 from benchmarks.peers import mostly
+from benchmarks.tables import split
 from densor.evaluation.classifier import separation_auc, tree_features
 from densor.evaluation.copying import nearer_training
 from densor.tables.columns.base import PRIVACY_FLOOR
@@ -23,6 +24,7 @@ TABLES = {
     "shoppers": ("Revenue", True),
     "magic": ("class", "g"),
     "nyc_taxis": ("color", "green"),
+    "superstore": ("Category", "Technology"),
     "titanic": ("Survived", 1),
 }
 """Each table's column and value for a classifier to predict."""
@@ -34,7 +36,7 @@ COPYING_ROWS = 4000
 
 def fit(name: str) -> tuple[densor.Model, float]:
     """The default model and its processor seconds. It is kept, so that the speed benchmark need not train."""
-    rows, start = mostly.split(name)[0], time.process_time()
+    rows, start = split(name)[0], time.process_time()
     model = densor.fit(rows)
     seconds = time.process_time() - start
     densor.save(model, name, REGISTRY, promote=True)
@@ -64,7 +66,7 @@ def pooled(rows: pl.DataFrame, train: pl.DataFrame) -> pl.DataFrame:
 
 
 def fidelity(name: str) -> list[list[str]]:
-    train, held_out = mostly.split(name)
+    train, held_out = split(name)
     model, seconds = fit(name)
     theirs, their_seconds = mostly.synthetic(name)
     train, held_out = (pl.from_pandas(rows).select(model.table.names) for rows in (train, held_out))
@@ -87,7 +89,7 @@ def fidelity(name: str) -> list[list[str]]:
 
 
 def copying(name: str) -> list[str]:
-    trained, other = mostly.split(name, share=0.5)
+    trained, other = split(name, share=0.5)
     model = densor.fit(trained)
     drawn = model.sample(COPYING_ROWS, seed=0).select(model.table.names)
     halves = [pl.from_pandas(rows).select(drawn.columns).cast(drawn.schema) for rows in (trained, other)]

@@ -1,7 +1,7 @@
 """A trained model: columns, density and calibration behind the public methods."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from densor.anomaly import Detector
+from densor.anomaly.drift import SIMULATED, Counts, DriftReport, Hours
 from densor.density import families
 from densor.engine.runner import Runner, pick_device
 from densor.queries import conditional, sample
@@ -53,6 +54,7 @@ class Model:
     def __init__(self, likelihood: Likelihood, detector: Detector, card: Card) -> None:
         self.likelihood, self.detector, self.card = likelihood, detector, card
         self.table = likelihood.table
+        self._simulated = lru_cache(16)(self._simulate)
         self._unconditional = from_conditions(likelihood, Conditions())
 
     def __repr__(self) -> str:
@@ -168,6 +170,15 @@ class Model:
     def draw(self, conditions: Conditions, parts: Sequence[Part]) -> list[Draws | InputError]:
         """One outcome for each part. Small parts share calls of the engine."""
         return sample.draw(self._constraints(conditions), parts)
+
+    def drift_report(self, counts: Counts) -> DriftReport:
+        """`counts` are a sum of what `detector.drift.count` gives."""
+        return self.detector.drift.report(counts, self._simulated)
+
+    def _simulate(self, clock: Hours) -> Counts:
+        cells = sample.tilted_records(self.likelihood, SIMULATED, dict(clock))
+        p_values = np.concatenate([self.score_cells(part).p_value for part in _slices(cells)])
+        return self.detector.drift.count(cells, p_values)
 
     def warm(self) -> None:
         """Compiles what the three calls use, and proves that the model answers them."""

@@ -1,4 +1,4 @@
-"""mostlyai-engine (TabularARGN) with its default settings, and the tables on which both tools are judged."""
+"""mostlyai-engine (TabularARGN) with its default settings."""
 
 import json
 import os
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import DATA, PEERS
+from benchmarks.common import PEERS
+from benchmarks.tables import TIMESTAMPS, split
 
 HOME = PEERS / "mostlyai"
 WORKER = [str(HOME / "bin" / "python"), str(Path(__file__).with_name("mostly_worker.py"))]
@@ -19,16 +20,6 @@ REQUIREMENTS = [
     *("torch==2.13.0", "pandas", "pyarrow", "scikit-learn", "psutil", "json-repair"),
     *("opacus", "datasets", "accelerate", "transformers", "peft"),
 ]
-TIMESTAMPS = {"nyc_taxis": ["pickup", "dropoff"]}
-
-
-def split(name: str, share: float = 0.8) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A table's rows in a fixed random order, cut in two."""
-    path = DATA / "tables" / f"{name}.csv.gz"
-    rows = pd.read_csv(path, skipinitialspace=True, na_values="?", parse_dates=TIMESTAMPS.get(name))
-    rows = rows.sample(frac=1, random_state=0, ignore_index=True)
-    cut = round(share * len(rows))
-    return rows[:cut], rows[cut:].reset_index(drop=True)
 
 
 def install() -> None:

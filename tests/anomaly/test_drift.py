@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import densor
+
 
 def count(model, frame):
     cells = model.parse(frame)
@@ -11,7 +13,7 @@ def count(model, frame):
 
 
 def report(model, frame):
-    return model.detector.drift.report(count(model, frame))
+    return model.drift_report(count(model, frame))
 
 
 @pytest.mark.parametrize("rows", [1, 30, 6000])
@@ -53,5 +55,31 @@ def test_counts_add_up_and_none_give_an_empty_report(orders_model, new_orders):
     drift = orders_model.detector.drift
     parts = count(orders_model, new_orders[:100]) + count(orders_model, new_orders[100:300])
     np.testing.assert_array_equal(parts, count(orders_model, new_orders[:300]))
-    empty = drift.report(np.zeros(drift.size, np.int64))
+    empty = orders_model.drift_report(np.zeros(drift.size, np.int64))
     assert (empty.records, empty.drifted) == (0, False)
+
+
+def traffic(rows, first, hours, seed):
+    """Quiet nights, whose payments are larger and mostly online."""
+    rng = np.random.default_rng(seed)
+    at = pl.Series(np.datetime64(first, "ms") + rng.integers(0, hours * 3600, 4 * rows) * 1000)
+    is_night = at.dt.hour().to_numpy() < 6
+    frame = pl.DataFrame(
+        {
+            "at": at,
+            "year": at.dt.year(),
+            "hour": at.dt.hour(),
+            "online": rng.random(len(at)) < np.where(is_night, 0.9, 0.3),
+            "amount": rng.lognormal(3 + is_night, 0.7).round(2),
+        }
+    )
+    return frame.filter(rng.random(len(at)) < np.where(is_night, 0.3, 1)).head(rows)
+
+
+def test_a_short_window_is_compared_with_the_same_hours():
+    model = densor.fit(traffic(8000, "2024-12-01", 24 * 56, 0), recipe={"schedule": {"steps": 400}})
+    for first, hours in ("2026-04-01T14", 1), ("2026-04-05T03", 1), ("2026-04-03T20", 30):
+        recent = traffic(1000, first, hours, 1)
+        assert not report(model, recent).drifted
+        found = report(model, recent.with_columns(pl.col("amount") * 3))
+        assert [column.name for column in found.columns if column.moved] == ["amount"]

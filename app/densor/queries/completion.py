@@ -14,7 +14,7 @@ from densor.queries.likelihood import Likelihood
 from densor.queries.proposal import NOT_A_PREFIX, Particles, Proposal
 from densor.queries.solving import UNSOLVED, Branches, Draft, Solver, plan
 from densor.schemas.errors import InputError
-from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats, Mask
+from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats, Limit, Mask
 from densor.tables.conditions.regions import Region
 from densor.tables.conditions.rules import Comparison
 
@@ -78,6 +78,7 @@ class Completion:
         hidden: Sequence[int],
         regions: Mapping[int, Region],
         equations: Sequence[Comparison] = (),
+        tilts: Mapping[int, Limit] | None = None,
     ) -> None:
         self.likelihood, self.table = likelihood, likelihood.table
         limited = [index for index, region in regions.items() if region.is_asked]
@@ -87,7 +88,7 @@ class Completion:
         computed = unlimited | {relation.result for relation in self.table.relations}
         self.checked = {index: r for index, r in regions.items() if index in computed or not r.exact}
         limits = {variable: limit for r in self.regions.values() for variable, limit in r.limits.items()}
-        self.proposal = Proposal(likelihood.programs, limits)
+        self.proposal = Proposal(likelihood.programs, limits | dict(tilts or {}))
         self.noise_rows = {
             column: self.proposal.uniforms + row for row, column in enumerate(self.table.noisy)
         }

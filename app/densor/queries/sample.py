@@ -6,17 +6,18 @@ kept draw is one that rejection sampling accepts, and the result is exact.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from densor.engine.program import Array
+from densor.queries.completion import Completion
 from densor.queries.constraints import Constraints, from_conditions
 from densor.queries.likelihood import Likelihood
 from densor.schemas.conditions import Conditions
 from densor.schemas.errors import InputError
-from densor.schemas.layout import Cells, Floats
+from densor.schemas.layout import LOG_ZERO, Cells, Floats, Limit
 from densor.tables.output import Origin
 
 PART_ROWS = 8192
@@ -180,3 +181,14 @@ def _run_shared(constraints: Constraints, rounds: list[Array]) -> list[tuple[Cel
         np.split(np.concatenate(arrays, axis=-1), ends, axis=-1) for arrays in zip(*blocks, strict=True)
     )
     return list(zip(cells, log_weight, strict=True))[:-1]
+
+
+def tilted_records(likelihood: Likelihood, n: int, odds: Mapping[int, Sequence[float]]) -> Cells:
+    """Draws from a fixed seed in which some variables' classes are so many times as likely. Some may
+    repeat."""
+    table, rng = likelihood.table, np.random.default_rng(0)
+    tilts = {variable: Limit(np.array(shares)) for variable, shares in odds.items()}
+    completion = Completion(likelihood, range(len(table.columns)), table.trained_regions(), tilts=tilts)
+    cells, log_weight = completion.draw_whole(rng.random((completion.uniforms, 2 * n), np.float32))
+    running = np.exp(log_weight - log_weight.max().clip(min=LOG_ZERO)).cumsum()
+    return cells[:, running.searchsorted((np.arange(n) + 0.5) / n * running[-1])]

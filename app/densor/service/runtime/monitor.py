@@ -72,7 +72,7 @@ class Monitor:
         for name in self._folder.names(SUFFIX):
             if name.startswith(_label(served)) and self._is_current(name):
                 counts += _counts(self._folder.read(name))
-        return drift.report(counts)
+        return served.model.drift_report(counts)
 
     def gauges(self, versions: Iterable[Served]) -> list[GaugeMetricFamily]:
         labels = ["model", "version"]

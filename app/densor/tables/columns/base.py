@@ -155,6 +155,11 @@ class Column(Frozen):
         return np.empty(0)
 
     @property
+    def cycles(self) -> dict[int, float]:
+        """By their place among its parts, the seconds in which those that go round do so."""
+        return {}
+
+    @property
     def is_noisy(self) -> bool:
         """Whether its variables leave something open, which a draw must choose."""
         return False

@@ -87,6 +87,11 @@ class Time(Clock):
         return np.arange(-reach, reach + 1) * step if "week" in self.pieces else np.empty(0)
 
     @property
+    def cycles(self) -> dict[int, float]:
+        lengths = {"hour": DAY, "weekday": 7 * DAY}
+        return {place: lengths[piece] for place, piece in enumerate(self.pieces) if piece in lengths}
+
+    @property
     def is_noisy(self) -> bool:
         return "hour" in self.pieces
 
