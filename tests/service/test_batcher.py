@@ -10,7 +10,7 @@ import pytest
 from densor.schemas.cancellation import checkpoint
 from densor.service.runtime import batcher
 from densor.service.runtime.batcher import Batcher
-from densor.service.runtime.requests import Ticket
+from densor.service.runtime.requests import Line, Ticket
 from densor.service.runtime.scheduler import TURNS, Scheduler
 
 
@@ -19,10 +19,15 @@ def _only_stated_costs_overrun(monkeypatch):
     monkeypatch.setattr(batcher, "LOOP_SECONDS", 3600)
 
 
-def ticket(value, lane="one"):
-    made = Ticket()
-    made.value, made.lane, made.weight, made.is_open = value, lane, 1, True
-    return made
+class Valued(Ticket):
+    def __init__(self, value, line):
+        super().__init__()
+        self.value, self.line, self.weight = value, line, 1
+
+
+def in_one_line(*values):
+    line = Line(most_rows=1, row_bytes=1)
+    return [Valued(value, line) for value in values]
 
 
 def outcomes_of(work, tickets):
@@ -46,7 +51,7 @@ def outcomes_of(work, tickets):
 
 
 def test_what_waits_together_runs_together_without_those_who_left():
-    batches, tickets = [], [ticket("a"), ticket("b"), ticket("x", lane="other"), ticket("c")]
+    batches, tickets = [], [*in_one_line("a", "b", "c"), *in_one_line("x")]
     tickets[1].is_open = False
 
     outcomes_of(lambda values: batches.append(values) or values, tickets)
@@ -60,7 +65,7 @@ def test_a_batch_that_runs_out_of_memory_fails_only_the_request_that_cannot_fit(
             raise MemoryError
         return [-size for size in sizes]
 
-    outcomes = outcomes_of(with_room_for_five, [ticket(size) for size in (1, 3, 9, 2, 5, 4)])
+    outcomes = outcomes_of(with_room_for_five, in_one_line(1, 3, 9, 2, 5, 4))
 
     assert isinstance(outcomes.pop(9), MemoryError)
     assert outcomes == {size: -size for size in (1, 3, 2, 5, 4)}
@@ -79,7 +84,7 @@ def test_a_costly_request_leaves_the_event_loop_and_holds_up_none_of_its_batch()
             cheap_ones_done.set()
         return [threading.current_thread() is loop_thread] * len(values)
 
-    outcomes = outcomes_of(work, [ticket(value) for value in [0, "costly", *range(1, 40)]])
+    outcomes = outcomes_of(work, in_one_line(0, "costly", *range(1, 40)))
 
     assert outcomes == dict.fromkeys(range(40), True) | {"costly": False}
     assert max(sizes) >= 16

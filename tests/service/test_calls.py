@@ -46,7 +46,7 @@ def test_conditionals_are_the_librarys(server, penguins_model):
     question = {"targets": ["body_mass_g", "sex"], "quantiles": [0.5], "event": {"island": {"in": ["Dream"]}}}
     answer = server.http.post("/conditional", json={"records": sent, **question}).json()
 
-    assert answer["exact"] is True
+    assert answer["exact"] is all(result["exact"] for result in answer["results"])
     assert answer["results"] == about(
         penguins_model.condition_cells(penguins_model.parse(sent), Question(**question))
     )

@@ -1,14 +1,18 @@
 """Redis can only help."""
 
 import itertools
+import random
+import re
 import shutil
 import signal
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import redis
 
 from densor.registry.store import Registry
+from densor.service.runtime.cache import MissStorm
 from tests.servers import eventually, free_port, redis_server, running
 from tests.service.traffic import about
 
@@ -43,6 +47,9 @@ class Site:
         self.redis.flushall()
 
 
+both_transports = pytest.mark.usefixtures("transport")
+
+
 @pytest.fixture(scope="module")
 def site(stocked, tmp_path_factory):
     if not shutil.which("redis-server"):
@@ -53,6 +60,7 @@ def site(stocked, tmp_path_factory):
         yield site
 
 
+@both_transports
 def test_answers_stay_right_while_redis_refuses_hangs_and_returns(site, penguins_model):
     def assert_right():
         for mass in itertools.islice(masses, 20):
@@ -86,6 +94,7 @@ def test_entries_expire_and_show_nothing_of_a_record(site):
         assert not any(text in name + site.redis.get(name) for text in (b"Gentoo", b"987654", b"log_prob"))
 
 
+@both_transports
 def test_a_corrupt_or_misplaced_entry_is_a_miss(site):
     site.empty()
     site.cached({"body_mass_g": next(masses)})
@@ -99,6 +108,7 @@ def test_a_corrupt_or_misplaced_entry_is_a_miss(site):
         assert (again.headers["x-cache"], again.content) == ("miss", right.content)
 
 
+@both_transports
 def test_large_answers_and_unseeded_samples_are_not_stored(site):
     site.empty()
     site.server.http.post("/sample", json={"n": 3})
@@ -106,6 +116,35 @@ def test_large_answers_and_unseeded_samples_are_not_stored(site):
     site.cached({"body_mass_g": next(masses)})
 
     assert site.redis.dbsize() == 1
+
+
+def test_a_storm_of_misses_mostly_passes_redis_by_until_hits_return_or_it_calms():
+    storm, rng, clock = MissStorm(), random.Random(0), [1.0]
+
+    def share_asked(rate, hit_share):
+        asked = []
+        for _ in range(4 * rate):
+            clock[0] += 1 / rate
+            asked.append(storm.lets_through(rng.randbytes(32), clock[0]))
+            storm.hits += asked[-1] and rng.random() < hit_share
+        return sum(asked[-rate:]) / rate
+
+    assert share_asked(1000, hit_share=0) == 1
+    assert 0 < share_asked(10_000, hit_share=0) < 0.03
+    assert share_asked(10_000, hit_share=0.3) == 1
+    assert share_asked(10_000, hit_share=0) < 0.03
+    assert share_asked(100, hit_share=0) == 1
+
+
+def test_the_documented_acl_is_enough_and_the_log_names_a_cause(site, stocked):
+    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text("utf-8")
+    rule = re.search(r"ACL SETUSER .*", manual)[0].replace("PASSWORD", "secret")
+    with running(stocked, redis_url=f"redis://densor:secret@127.0.0.1:{site.port}/2", cache_mb=0) as server:
+        eventually(lambda: "invalid username-password" in server.log_path.read_text())
+        site.redis.execute_command(*rule.split())
+
+        assert eventually(lambda: server.http.post("/sample", json={"seed": 1}).headers["x-cache"] == "hit")
+        assert "secret" not in server.log_path.read_text()
 
 
 def test_a_rebuilt_registry_gets_no_stale_answer(site, other_model, records):

@@ -191,6 +191,7 @@ class ModelAnswer(Answer, ModelListing):
     rows: int
     columns: list[dict[str, Any]]
     left_out: list[dict[str, Any]]
+    relations: list[dict[str, Any]] = Field(description="What holds between columns, and how often.")
     example: Record
     metrics: dict[str, float]
 

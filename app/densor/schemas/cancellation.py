@@ -5,11 +5,12 @@ be paused there or abandoned and run again, so it keeps no half-made result and 
 """
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -20,7 +21,11 @@ class CancelledError(BaseException):
 
 
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
-_ends_at = ContextVar("ends_at", default=math.inf)
+_ends_at = ContextVar("ends_at", default=(math.inf, math.inf))
+"""By the wall clock, and by the thread's own."""
+
+WALL_CLOCK_SLACK = 4
+"""Time that other processes take is not the work's doing, but waiting must end too."""
 
 
 @contextmanager
@@ -35,16 +40,27 @@ def cancellable(is_cancelled: Callable[[], bool]) -> Iterator[None]:
 
 def within(seconds: float, work: Callable[[], Value]) -> Value:
     """Runs `work`, and cancels it at the first checkpoint that shows it will take longer than this."""
-    token = _ends_at.set(time.perf_counter() + seconds)
+    token = _ends_at.set((time.perf_counter() + WALL_CLOCK_SLACK * seconds, time.thread_time() + seconds))
     try:
         return work()
     finally:
         _ends_at.reset(token)
 
 
+def impatient() -> Context:
+    """Work that is run in this context is cancelled before a slow step, and has no other limit."""
+    context = Context()
+    context.run(_ends_at.set, (sys.float_info.max,) * 2)
+    return context
+
+
 def checkpoint(next_seconds: float = 0.0) -> None:
     """`next_seconds` is how long the coming step takes, if that is known: `math.inf` for a slow one."""
-    if _is_cancelled.get()() or time.perf_counter() + next_seconds > _ends_at.get():
+    wall_end, own_end = _ends_at.get()
+    if _is_cancelled.get()() or (
+        wall_end < math.inf
+        and (time.perf_counter() > wall_end or time.thread_time() + next_seconds > own_end)
+    ):
         raise CancelledError
 
 

@@ -95,7 +95,7 @@ def _config(settings: Settings, application: Callable[[], ASGIApp]) -> uvicorn.C
     return uvicorn.Config(
         application,
         factory=True,
-        workers=settings.workers or (1 if _uses_gpu(settings) else min(cpu_count(), MOST_WORKERS)),
+        workers=worker_count(settings),
         http="densor.service.http.connection:HttpProtocol",
         lifespan="on",
         ws="none",
@@ -124,8 +124,12 @@ def _replace_worker(folder: Path) -> None:
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
-def _uses_gpu(settings: Settings) -> bool:
+def worker_count(settings: Settings) -> int:
     """Workers on one GPU would each hold a context and a copy of every model, and take turns anyway."""
+    return settings.workers or (1 if _uses_gpu(settings) else min(cpu_count(), MOST_WORKERS))
+
+
+def _uses_gpu(settings: Settings) -> bool:
     if settings.device != "auto":
         return settings.device == "cuda"
     if torch := sys.modules.get("torch"):

@@ -27,8 +27,8 @@ QUICK_BYTES = 128 << 10
 LARGEST_VALUE = 1 << 20
 """The most JSON that one record, or all the options together, may take."""
 
-INFLATED_AT_ONCE = 4 << 10
-"""Deflate packs at most 1,032 to 1, so this much gives at most some 4 MiB."""
+INFLATED_AT_ONCE = 1 << 10
+"""Deflate packs at most 1,032 to 1, so this much gives at most about 1 MiB."""
 
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -54,7 +54,7 @@ def unpack(body: bytes, encoding: bytes, limit: int, reserve: Reserve) -> bytes:
     checkpoint(math.inf)
     either_header = 32 + zlib.MAX_WBITS
     unpacked, inflater = io.BytesIO(), zlib.decompressobj(either_header)
-    broken = InputError(f"the body is not whole {encoding.decode()}, though Content-Encoding says so")
+    broken = f"the body is not whole {encoding.decode()}, though Content-Encoding says so"
     for start in range(0, len(body), INFLATED_AT_ONCE):
         packed = body[start : start + INFLATED_AT_ONCE]
         while packed:
@@ -62,13 +62,13 @@ def unpack(body: bytes, encoding: bytes, limit: int, reserve: Reserve) -> bytes:
             try:
                 unpacked.write(inflater.decompress(packed))
             except zlib.error:
-                raise broken from None
+                raise InputError(broken) from None
             packed = inflater.unused_data
         check_body_size(unpacked.tell(), limit)
         reserve(len(body) + unpacked.tell())
         checkpoint()
     if not inflater.eof:
-        raise broken
+        raise InputError(broken)
     return unpacked.getvalue()
 
 
@@ -129,7 +129,7 @@ class JsonSplitter:
         try:
             if len(body) > QUICK_BYTES:
                 checkpoint(math.inf)
-                if not holds_at_most(body, "records", self._max_records):
+                if not holds_at_most(body, ["records"], self._max_records):
                     raise too_many_records(self._max_records)
             fields = self._as_text(body)
         except JSON_ERRORS as error:
@@ -155,8 +155,8 @@ class _TooManyError(Exception):
     """Stops the decoder, which would report an `InputError` as its own."""
 
 
-def holds_at_most(body: bytes, field: str, limit: int) -> bool:
-    """Counts the objects in a list without making them, so that a flood of tiny ones costs nothing."""
+def holds_at_most(body: bytes, fields: Sequence[str], limit: int) -> bool:
+    """Counts the objects in some lists without making them, so that a flood of tiny ones costs nothing."""
     counter = itertools.count(1)
 
     class Counted(msgspec.Struct, gc=False):
@@ -166,7 +166,9 @@ def holds_at_most(body: bytes, field: str, limit: int) -> bool:
                 raise _TooManyError
 
     try:
-        msgspec.json.decode(body, type=msgspec.defstruct("Outline", [(field, list[Counted], [])]))
+        msgspec.json.decode(
+            body, type=msgspec.defstruct("Outline", [(field, list[Counted] | None, None) for field in fields])
+        )
     except _TooManyError:
         return False
     return True

@@ -11,6 +11,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from densor.service.http.endpoint import Endpoint
 from densor.service.http.exchange import Exchange
 from densor.service.http.express import Express
 from densor.service.http.messages import LARGEST_HEAD
@@ -32,7 +33,7 @@ class _ExpressCycle:
 
 
 class HttpProtocol(HttpToolsProtocol):
-    """Both transports share uvicorn's parser, so they cannot disagree on where a request ends."""
+    """Every head passes uvicorn's parser at least once, so the transports agree on where a request ends."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -44,6 +45,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._exchange: Exchange | None = None
         self._body: list[bytes] | None = None
         self._head_bytes = 0  # Or of trailers, or of whatever else is no body.
+        self._fresh = b""  # What is being parsed, while the first head in it is.
         self._mid_request = False
         self._began = time.monotonic()
         self._watch()
@@ -56,7 +58,11 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if not self._mid_request and self._is_idle() and (known := self._express.recognise(data)):
+            self._began = time.monotonic()
+            return self._begin(known[0], known[1], keep_alive=True).submit(known[2])
         self._head_bytes += len(data)
+        self._fresh = b"" if self._mid_request else data
         try:
             while data := self._parse(data):
                 pass
@@ -65,6 +71,8 @@ class HttpProtocol(HttpToolsProtocol):
         else:
             if self._head_bytes > LARGEST_HEAD or len(self.pipeline) > MOST_PIPELINED:
                 self.send_400_response("The request's head is too large, or too many requests are pipelined.")
+        self._fresh = b""
+        return None
 
     def _parse(self, data: bytes) -> bytes:
         """Gives what must be parsed again. httptools skips the body of a request that offers an upgrade."""
@@ -84,17 +92,32 @@ class HttpProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        parser, self._head_bytes = self.parser, 0
+        parser, fresh, self._head_bytes, self._fresh = self.parser, self._fresh, 0, b""
         if parser.should_upgrade():
             return
-        is_idle = self._running.response_complete and not self.pipeline and not self.flow.write_paused
-        is_plain = parser.get_method() == b"POST" and parser.get_http_version() == "1.1"
-        if is_idle and is_plain and (exchange := self._express.begin(self.url, dict(self.headers), self)):
-            self._exchange, self._body = exchange, []
-            self.cycle = self._running = self._own_cycle
-            self.cycle.response_complete, self.cycle.keep_alive = False, parser.should_keep_alive()
-        else:
+        headers = dict(self.headers)
+        is_plain = self._is_idle() and parser.get_method() == b"POST" and parser.get_http_version() == "1.1"
+        if not (is_plain and (endpoint := self._express.endpoint(self.url, headers))):
             super().on_headers_complete()
+            return
+        self._begin(endpoint, headers.get(b"x-request-id"), parser.should_keep_alive())
+        self._body = []
+        if parser.should_keep_alive():
+            self._express.learn(fresh, endpoint, int(headers[b"content-length"]))
+
+    def _is_idle(self) -> bool:
+        return (
+            self._running.response_complete
+            and self._running.keep_alive
+            and not self.pipeline
+            and not self.flow.write_paused
+        )
+
+    def _begin(self, endpoint: Endpoint, their_id: bytes | None, keep_alive: bool) -> Exchange:
+        cycle = self.cycle = self._running = self._own_cycle
+        cycle.response_complete, cycle.keep_alive = False, keep_alive
+        self._exchange = self._express.begin(endpoint, their_id, self)
+        return self._exchange
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -133,7 +156,11 @@ class HttpProtocol(HttpToolsProtocol):
         if self._mid_request or self._running.response_complete:
             return False
         self.cycle.keep_alive = False
-        self.loop.call_later(PROBE_SECONDS, self._probe, self.scope["http_version"] == "1.1")
+        self.loop.call_later(
+            PROBE_SECONDS,
+            self._probe,
+            self._running is self._own_cycle or self.scope["http_version"] == "1.1",
+        )
         return True
 
     def _probe(self, may_send: bool) -> None:

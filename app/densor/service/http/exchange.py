@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from densor.service.http.access import Access
 from densor.service.http.endpoint import Endpoint
-from densor.service.http.messages import LARGEST_HEAD, HttpResponse, RequestHead, request_id
+from densor.service.http.messages import LARGEST_HEAD, Headers, RequestHead
 from densor.service.http.native import NativeEndpoint
 from densor.service.http.open_inference import INFER_PATH, InferenceEndpoint
 from densor.service.http.refusals import RefusalError, refusal
@@ -19,7 +18,7 @@ from densor.service.runtime.worker import Worker
 log = logging.getLogger(__name__)
 
 CALLER_LEFT = 499
-_CACHE_HEADERS = {True: ((b"x-cache", b"hit"),), False: ((b"x-cache", b"miss"),)}
+_HIT, _MISS = ((b"x-cache", b"hit"),), ((b"x-cache", b"miss"),)
 
 
 class Service:
@@ -27,6 +26,7 @@ class Service:
 
     def __init__(self, worker: Worker) -> None:
         self.settings, self.pipeline = worker.settings, worker.pipeline
+        self._logs_requests = worker.settings.access_log
         self.access = Access(worker.settings)
         self.endpoint = lru_cache(256)(self._endpoint)
 
@@ -46,8 +46,8 @@ class Service:
     def record(self, request_id: bytes, route: str, status: int, started: float) -> None:
         """The route stands for the path, which like the query may hold a user's text."""
         seconds = time.perf_counter() - started
-        metrics.request_seconds(route, status).observe(seconds)
-        if self.settings.access_log:
+        metrics.REQUEST_SECONDS.unbinned[route, status].append(seconds)
+        if self._logs_requests:
             facts = {"request_id": request_id.decode(), "route": route, "status": status}
             log.info("request", extra=facts | {"seconds": round(seconds, 6)})
 
@@ -55,25 +55,25 @@ class Service:
 class Exchange(Ticket):
     """Its time runs from now. A transport adds `send`, and calls `close` once that is done or cannot be."""
 
-    status = CALLER_LEFT
+    __slots__ = ("endpoint", "id", "service", "status")
 
-    def __init__(self, service: Service, endpoint: Endpoint, headers: Mapping[bytes, bytes]) -> None:
-        super().__init__()
-        self.service, self.endpoint, self.id = service, endpoint, request_id(headers)
+    def __init__(self, service: Service, endpoint: Endpoint, id: bytes) -> None:
+        Ticket.__init__(self)
+        self.service, self.endpoint, self.id, self.status = service, endpoint, id, CALLER_LEFT
         service.pipeline.open(self)
 
     def submit(self, body: bytes) -> None:
-        self.service.pipeline.submit(self, partial(self.endpoint.read, body))
+        self.service.pipeline.submit(self, self.endpoint.read, body)
 
     def deliver(self, outcome: Reply | Exception) -> None:
         if isinstance(outcome, Reply):
-            response = HttpResponse(200, outcome.metadata + _CACHE_HEADERS[self.is_hit], outcome.chunks)
+            self.status = 200
+            self.send(200, outcome.metadata + (_HIT if self.is_hit else _MISS), outcome.chunks)
         else:
-            response = refusal(outcome, self.endpoint.head.path, self.id)
-        self.status = response.status
-        self.send(response)
+            self.status, headers, chunks = refusal(outcome, self.endpoint.head.path, self.id)
+            self.send(self.status, headers, chunks)
 
-    def send(self, response: HttpResponse) -> None:
+    def send(self, status: int, headers: Headers, chunks: list[bytes]) -> None:
         raise NotImplementedError
 
     def close(self) -> None:

@@ -14,14 +14,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from densor.service.http.bodies import check_body_size
 from densor.service.http.endpoint import Endpoint
 from densor.service.http.exchange import CALLER_LEFT, Exchange, Service
-from densor.service.http.messages import HttpResponse, RequestHead, request_id
+from densor.service.http.messages import Headers, HttpResponse, RequestHead, request_id
 from densor.service.http.refusals import RefusalError, refusal
 from densor.service.runtime.pipeline import BYTES_PER_ROW
 
 
 class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
-        self._service, self._routes = service, routes
+        self.service, self._routes = service, routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -29,7 +29,7 @@ class Gateway:
         headers = dict(scope["headers"])
         head = RequestHead.of(scope["path"], scope["query_string"], headers)
         try:
-            endpoint = self._service.endpoint(head)
+            endpoint = self.service.endpoint(head)
             if endpoint and scope["method"] != "POST":
                 raise RefusalError(
                     405, "Method Not Allowed", "no_such_route", ["path"], ((b"allow", b"POST"),)
@@ -37,7 +37,7 @@ class Gateway:
         except RefusalError as error:
             return await self._route(scope, receive, send, headers, error)
         if endpoint:
-            return await GatewayExchange(self._service, endpoint, headers).run(receive, send)
+            return await GatewayExchange(self.service, endpoint, headers).run(receive, send)
         return await self._route(scope, receive, send, headers, None)
 
     async def _route(
@@ -48,7 +48,7 @@ class Gateway:
         headers: Mapping[bytes, bytes],
         refused: Exception | None,
     ) -> None:
-        started, name, status = time.perf_counter(), request_id(headers), CALLER_LEFT
+        started, name, status = time.perf_counter(), request_id(headers.get(b"x-request-id")), CALLER_LEFT
 
         async def send_named(message: Message) -> None:
             nonlocal status
@@ -63,12 +63,12 @@ class Gateway:
             await self._routes(scope, receive, send_named)
         except Exception as error:
             await _respond(send_named, refusal(error, scope["path"], name))
-        self._service.record(name, getattr(scope.get("route"), "path", "other"), status, started)
+        self.service.record(name, getattr(scope.get("route"), "path", "other"), status, started)
 
 
 class GatewayExchange(Exchange):
     def __init__(self, service: Service, endpoint: Endpoint, headers: Mapping[bytes, bytes]) -> None:
-        super().__init__(service, endpoint, headers)
+        super().__init__(service, endpoint, request_id(headers.get(b"x-request-id")))
         self._declared = int(headers.get(b"content-length", 0))
         self._response: asyncio.Future[HttpResponse | None] = asyncio.get_running_loop().create_future()
 
@@ -78,13 +78,15 @@ class GatewayExchange(Exchange):
             response = await self._response
             listening.cancel()
             if response:
-                response.headers += ((b"x-request-id", self.id),)
                 await _respond(send, response)
         finally:
             listening.cancel()
             self.close()
 
-    def send(self, response: HttpResponse | None) -> None:
+    def send(self, status: int, headers: Headers, chunks: list[bytes]) -> None:
+        self._end(HttpResponse(status, (*headers, (b"x-request-id", self.id)), chunks))
+
+    def _end(self, response: HttpResponse | None) -> None:
         if not self._response.done():
             self._response.set_result(response)
 
@@ -94,7 +96,7 @@ class GatewayExchange(Exchange):
             await receive()  # After the body, the only message left is the disconnect.
         except Exception as error:
             return self.service.pipeline.finish(self, error)
-        return self.send(None)
+        return self._end(None)
 
     async def _read_body(self, receive: Receive) -> None:
         """A body is charged as it arrives. A declared length takes no room, or a few idle callers could."""

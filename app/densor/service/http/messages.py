@@ -6,8 +6,6 @@ import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
-
 from densor.schemas.api import JSON
 
 Headers = tuple[tuple[bytes, bytes], ...]
@@ -25,7 +23,7 @@ HEADER_NAMES = (
     b"inference-header-content-length",
 )
 
-_SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+SAFE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _ID_FORMAT = secrets.token_hex(6).encode() + b"-%x"
 _serial = itertools.count()
 
@@ -48,13 +46,12 @@ class RequestHead(NamedTuple):
         return cls._make([path, query, *map(headers.get, HEADER_NAMES, itertools.repeat(b""))])
 
 
-class HttpResponse(msgspec.Struct, gc=False):
+class HttpResponse(NamedTuple):
     status: int
     headers: Headers
     chunks: list[bytes]
 
 
-def request_id(headers: Mapping[bytes, bytes]) -> bytes:
+def request_id(theirs: bytes | None) -> bytes:
     """The caller's, if it is safe to repeat in a header and a log, or else a new one."""
-    theirs = headers.get(b"x-request-id")
-    return theirs if theirs and _SAFE_ID.fullmatch(theirs) else _ID_FORMAT % next(_serial)
+    return theirs if theirs and SAFE_ID.fullmatch(theirs) else _ID_FORMAT % next(_serial)

@@ -79,7 +79,7 @@ def _splitter(name: str, max_records: int) -> JsonSplitter:
 
 
 def _read_table(body: bytes, format: Format, settings: Settings, reserve: Reserve) -> pl.DataFrame:
-    """Its size shows only as it is read. So it first gets a modest allowance, and the full one if need be."""
+    """Its size shows only as it is read. So it gets a modest allowance, and larger ones if need be."""
     checkpoint(math.inf)
     from densor.tables.io.reading import read_bytes  # Its libraries take 50 MB, which JSON can do without.
 
@@ -87,9 +87,11 @@ def _read_table(body: bytes, format: Format, settings: Settings, reserve: Reserv
         reserve(len(body) + READING_COPIES * allowance)
         return read_bytes(body, format, allowance, settings.max_records)
 
-    if (modest := max(USUAL_PACKING * len(body), LEAST_ALLOWANCE)) < settings.max_body_bytes:
+    allowance = max(USUAL_PACKING * len(body), LEAST_ALLOWANCE)
+    while allowance < settings.max_body_bytes:
         with suppress(TooLargeError):
-            return read(modest)
+            return read(allowance)
+        allowance *= USUAL_PACKING
     return read(settings.max_body_bytes)
 
 

@@ -107,9 +107,10 @@ def _read_header(text: bytes, is_quick: bool) -> _Inference:
     try:
         if not is_quick:
             checkpoint(math.inf)
-            for field in ("inputs", "outputs"):
-                if not holds_at_most(text, field, MOST_INPUTS):
-                    raise TooLargeError(f"a request may have {MOST_INPUTS:,}", (field,), "too_large")
+            if not holds_at_most(text, ["inputs", "outputs"], MOST_INPUTS):
+                raise TooLargeError(
+                    f"a request may have {MOST_INPUTS:,} inputs and outputs", type="too_large"
+                )
         return _decode(text)
     except JSON_ERRORS as error:
         raise bad_json(error, text) from None

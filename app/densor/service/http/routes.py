@@ -67,7 +67,10 @@ async def describe_model(worker: ThisWorker, served: ThisVersion) -> ModelAnswer
         created=stored.manifest.created,
         rows=card.rows,
         columns=served.description,
-        left_out=[{"name": column.name, "reason": column.reason} for column in table.left_out],
+        left_out=[
+            {"name": column.name, "kind": column.kind, "reason": column.reason} for column in table.left_out
+        ],
+        relations=table.describe_facts(),
         example=card.example,
         metrics=card.metrics,
     )

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec import Meta, Raw
 
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError, TooLargeError
 
 TEXT = "BYTES"
@@ -41,6 +42,9 @@ class InputTensor(msgspec.Struct):
     shape: Raw
     data: Raw = Raw()
     parameters: TensorParameters | None = None
+
+    def __post_init__(self) -> None:
+        checkpoint()  # It also lets other threads run while a large body is decoded.
 
     def dimensions(self) -> list[int]:
         """Rows first. Clients often send a column as a matrix that is one wide."""

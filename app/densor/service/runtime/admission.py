@@ -25,6 +25,7 @@ class Admission:
     def __init__(self, settings: Settings, expire: Callable[[Ticket, Exception], None]) -> None:
         self.rows = self.bytes = 0
         self._most_rows, self._most_bytes = settings.queue_rows, settings.queue_mb << 20
+        self._quarter = self._most_rows // 4 + 1
         self._deadline, self._expire = settings.deadline_seconds, expire
         self._loop = asyncio.get_running_loop()
         self._tickets: dict[Ticket, None] = {}  # Oldest first.
@@ -32,7 +33,6 @@ class Admission:
         self._claiming = threading.Lock()  # Readers claim memory from their threads.
 
     def enter(self, ticket: Ticket) -> None:
-        ticket.is_open = True
         self._tickets[ticket] = None
         if not self._sweeping:
             self._sweep_later()
@@ -52,8 +52,9 @@ class Admission:
 
     def claim_rows(self, ticket: Ticket, rows: int) -> None:
         """None counts for over a quarter of the queue, so one caller cannot fill it."""
-        self.check_room(rows)
-        ticket.queued_rows = min(rows, self._most_rows // 4 + 1)
+        if self.rows >= self._most_rows:
+            self.check_room(rows)
+        ticket.queued_rows = rows if rows < self._quarter else self._quarter
         self.rows += ticket.queued_rows
 
     def claim_bytes(self, ticket: Ticket, size: int) -> None:

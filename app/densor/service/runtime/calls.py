@@ -4,7 +4,8 @@ To add a call on records, subclass `RecordsCall` and list it in `CALLS`. That gi
 transports, tables in and out, batching, slicing, limits, the cache and its entry in the OpenAPI document.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Generic, TypeVar
@@ -54,7 +55,8 @@ class Call(Generic[Options]):
 
     def __init__(self, options: Options, as_frame: bool) -> None:
         self.options, self.as_frame = options, as_frame
-        self.key: Hashable = type(self).__name__, as_frame, self._shared_options()
+        shared = f"{type(self).__name__} {as_frame} {self._shared_options()}"
+        self.key = hashlib.sha256(shared.encode()).digest()
         """Calls with equal keys can share a batch."""
 
     @classmethod

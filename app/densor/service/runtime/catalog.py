@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version as release_of
+from typing import Any
 
 from densor.model import Model
 from densor.registry.names import split_reference
@@ -36,6 +37,8 @@ class Served:
     def __init__(self, stored: StoredVersion, model: Model, has_probability: bool) -> None:
         self.stored, self.model, self.has_probability = stored, model, has_probability
         self.used = time.monotonic()
+        self.lines: dict[bytes, Any] = {}
+        """The pipeline's, by call. They are kept here to go when the version does."""
         self.signature = {"model": stored.name, "version": stored.version}
         self.columns, self.description = len(model.table.names), model.table.describe()
         self.sizes = RowSizes(self.description, model.table.names)

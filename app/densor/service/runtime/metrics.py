@@ -1,25 +1,23 @@
 """Prometheus metrics. Each worker counts in its own memory, and any worker can add up all their readings."""
 
+import math
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from prometheus_client.metrics_core import Metric
+from prometheus_client.metrics_core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, math.inf)
 _OWN = CollectorRegistry()
 
-REQUEST_SECONDS = Histogram(
-    "densor_request_seconds",
-    "From a request's headers to its reply",
-    ["route", "status"],
-    buckets=_SECONDS,
-    registry=_OWN,
+_CACHE_LOOKUPS = Counter("densor_cache_lookups", "Requests looked up in the cache", ["result"], registry=_OWN)
+_EXPRESS_REQUESTS = Counter(
+    "densor_express_requests", "Requests that the express lane carried", registry=_OWN
 )
-CACHE_LOOKUPS = Counter("densor_cache_lookups", "Requests looked up in the cache", ["result"], registry=_OWN)
-EXPRESS_REQUESTS = Counter("densor_express_requests", "Requests that the express lane carried", registry=_OWN)
 BATCH_ROWS = Histogram(
     "densor_batch_rows", "Rows in a batch", buckets=[4**power for power in range(9)], registry=_OWN
 )
@@ -45,9 +43,55 @@ class Reading(NamedTuple):
     value: float
 
 
-@cache
-def request_seconds(route: str, status: int) -> Histogram:
-    return REQUEST_SECONDS.labels(route, status)
+class RequestSeconds(Collector):
+    """A histogram that takes its values in bulk. One by one, they would cost a tenth of a request's time."""
+
+    def __init__(self) -> None:
+        self.unbinned: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+        """By route and status."""
+        self._totals: dict[tuple[str, int], tuple[list[int], float]] = {}
+
+    def bin(self) -> None:
+        unbinned, self.unbinned, totals = self.unbinned, defaultdict(list), dict(self._totals)
+        for labels, seconds in unbinned.items():
+            seconds.sort()
+            before, total = totals.get(labels, ([0] * len(_SECONDS), 0.0))
+            counts = [count + bisect(seconds, edge) for count, edge in zip(before, _SECONDS, strict=True)]
+            totals[labels] = counts, total + sum(seconds)
+        self._totals = totals
+
+    def collect(self) -> Iterable[Metric]:
+        family = HistogramMetricFamily(
+            "densor_request_seconds", "From a request's headers to its reply", labels=["route", "status"]
+        )
+        for (route, status), (counts, total) in self._totals.items():
+            family.add_metric(
+                [route, str(status)], list(zip(map(floatToGoString, _SECONDS), counts, strict=True)), total
+            )
+        return [family]
+
+
+class BulkCounter:
+    """The same for a counter, which the event loop raises with `pending += 1`."""
+
+    def __init__(self, counter: Counter) -> None:
+        self._counter, self.pending = counter, 0
+
+    def add_up(self) -> None:
+        self._counter.inc(self.pending)
+        self.pending = 0
+
+
+_OWN.register(REQUEST_SECONDS := RequestSeconds())
+EXPRESS_REQUESTS = BulkCounter(_EXPRESS_REQUESTS)
+CACHE_HITS, CACHE_MISSES = (BulkCounter(_CACHE_LOOKUPS.labels(result)) for result in ("hit", "miss"))
+
+
+def catch_up() -> None:
+    """Takes in what the event loop has noted. It is for that thread alone."""
+    REQUEST_SECONDS.bin()
+    for counter in (EXPRESS_REQUESTS, CACHE_HITS, CACHE_MISSES):
+        counter.add_up()
 
 
 def readings(extra: Iterable[Metric] = ()) -> list[Reading]:

@@ -5,24 +5,24 @@ It is written with callbacks, because a task for each request would cost as much
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import polars as pl
+from polars.exceptions import PanicException
 
-from densor.schemas.cancellation import CancelledError, checkpoint, within
+from densor.schemas.cancellation import CancelledError, checkpoint, impatient
 from densor.schemas.errors import TooLargeError
 from densor.schemas.settings import Settings
 from densor.service.runtime import metrics
 from densor.service.runtime.admission import SMALL_ROWS, Admission
-from densor.service.runtime.batcher import LOOP_SECONDS, Batcher
+from densor.service.runtime.batcher import Batcher
 from densor.service.runtime.cache import LARGEST_ENTRY, Cache
-from densor.service.runtime.calls import Output
+from densor.service.runtime.calls import Call, Output
 from densor.service.runtime.catalog import Catalog, Served
 from densor.service.runtime.monitor import Monitor
-from densor.service.runtime.requests import Reader, Reply, Request, Ticket
-from densor.service.runtime.scheduler import Scheduler, attempt
+from densor.service.runtime.requests import Line, Reader, Reply, Request, Ticket
+from densor.service.runtime.scheduler import Scheduler, as_exception, attempt
 
 MOST_CELLS = 1 << 25
 """Records times the model's columns. A short request can stand for a vast table."""
@@ -30,8 +30,10 @@ MOST_CELLS = 1 << 25
 CELL_BYTES = 16
 """A float64, and a copy of it while it is parsed."""
 
+MOST_LINES = 256
+
 BYTES_PER_ROW = 1024
-"""Wider rows, in or out, count as several in a batch."""
+"""Wider rows, in or out, count as several in a batch and in the queue."""
 
 SLICE_BYTES, SLICE_CELLS = 4 << 20, 1 << 18
 """A large answer is made in slices of at most this size, each of which is written in some 20 ms."""
@@ -44,18 +46,23 @@ class Pipeline:
         self.admission = Admission(settings, self.finish)
         self.scheduler = Scheduler()
         self._batcher = Batcher(self.scheduler, self._answer_batch, self._finish_batch)
+        self._impatiently = impatient().run
         self.open = self.admission.enter
         """Starts a ticket's time."""
         self.close = self.admission.leave
         """Frees a ticket's room, and stops any work for it: its reply has gone, or its caller has."""
 
-    def submit(self, ticket: Ticket, read: Reader) -> None:
+    def submit(self, ticket: Ticket, read: Reader, body: bytes) -> None:
         """`read` is tried here and now. If it reaches a checkpoint that says it is slow, it gets a thread."""
-        work = partial(read, partial(self.admission.claim_bytes, ticket))
+        reserve = partial(self.admission.claim_bytes, ticket)
         try:
-            request = within(LOOP_SECONDS, partial(attempt, work))
+            request = self._impatiently(read, body, reserve)
         except CancelledError:
-            self._on_thread(ticket, work, self._find_model, small=ticket.queued_bytes <= LARGEST_ENTRY)
+            self._on_thread(
+                ticket, partial(read, body, reserve), self._find_model, len(body) <= LARGEST_ENTRY
+            )
+        except (Exception, PanicException) as error:
+            self.finish(ticket, as_exception(error))
         else:
             self._find_model(ticket, request)
 
@@ -73,38 +80,45 @@ class Pipeline:
         if served := self._catalog.at_hand(reference):
             return self._look_up(ticket, served)
 
-        def found(loading: asyncio.Future[Served]) -> None:
-            with suppress(asyncio.CancelledError):  # The worker is stopping.
-                self._look_up(ticket, attempt(loading.result))
+        return self._catalog.resolve(reference).add_done_callback(partial(self._after_loading, ticket))
 
-        return self._catalog.resolve(reference).add_done_callback(found)
+    def _after_loading(self, ticket: Ticket, loading: asyncio.Future[Served]) -> None:
+        if not loading.cancelled():
+            served = attempt(loading.result)
+            if ticket.is_open:
+                (self.finish if isinstance(served, Exception) else self._look_up)(ticket, served)
 
-    def _look_up(self, ticket: Ticket, served: Served | Exception) -> None:
+    def _look_up(self, ticket: Ticket, served: Served) -> None:
         try:
-            if isinstance(served, Exception):
-                raise served
-            if not ticket.is_open:
-                return None
             self._admit(ticket, served)
         except Exception as error:
             return self.finish(ticket, error)
-        request = ticket.request
-        if request.identity and request.call.is_cacheable and self._cache.is_on:
+        if self._cache.is_on and ticket.request.identity and ticket.request.call.is_cacheable:
             return self._cache.get(ticket, self._run)
         return self._run(ticket, None)
 
     def _admit(self, ticket: Ticket, served: Served) -> None:
         """Works out what the request will cost, and claims that, before any of it is paid."""
         request, call = ticket.request, ticket.request.call
-        ticket.served, ticket.rows, ticket.lane = served, call.count(request.records), (served, call.key)
-        if ticket.rows > (limit := min(self._most_records, MOST_CELLS // served.columns)):
-            raise too_many_records(limit)
-        answer = call.answer_rows(ticket.rows) * call.row_bytes(served.sizes)
-        ticket.weight = max(ticket.rows, (request.size + answer) // BYTES_PER_ROW, 1)
-        self.admission.claim_rows(ticket, ticket.rows)
+        line = ticket.line = served.lines.get(call.key) or self._new_line(served, call)
+        ticket.served, rows = served, call.count(request.records)
+        if rows > line.most_rows:
+            raise too_many_records(line.most_rows)
+        answer = call.answer_rows(rows) * line.row_bytes
+        ticket.rows, ticket.weight = rows, max(rows, (request.size + answer) // BYTES_PER_ROW, 1)
+        if ticket.weight <= SMALL_ROWS:
+            return self.admission.claim_rows(ticket, ticket.weight)
+        self.admission.claim_rows(ticket, rows)
         # A table is written from its frames in one go, so for a moment the answer is there twice.
         answer = min(answer, self._most_answer_bytes) * (1 + call.as_frame)
-        self.admission.claim_bytes(ticket, request.size + CELL_BYTES * ticket.rows * served.columns + answer)
+        return self.admission.claim_bytes(ticket, request.size + CELL_BYTES * rows * served.columns + answer)
+
+    def _new_line(self, served: Served, call: Call[Any]) -> Line:
+        if len(served.lines) >= MOST_LINES:
+            served.lines.clear()
+        most_rows = min(self._most_records, MOST_CELLS // served.columns)
+        line = served.lines[call.key] = Line(most_rows, call.row_bytes(served.sizes))
+        return line
 
     def _run(self, ticket: Ticket, cached: Reply | None) -> None:
         call, is_small = ticket.request.call, ticket.weight <= SMALL_ROWS
@@ -130,7 +144,7 @@ class Pipeline:
 
     def _answer_in_slices(self, ticket: Ticket) -> Reply:
         served, request, call = ticket.served, ticket.request, ticket.request.call
-        step = max(min(SLICE_BYTES // call.row_bytes(served.sizes), SLICE_CELLS // served.columns), 1)
+        step = max(min(SLICE_BYTES // ticket.line.row_bytes, SLICE_CELLS // served.columns), 1)
         parts, size, rows, facts, scored = [], 0, 0, None, b""
         for output in call.slices(served.model, request.records, step):
             checkpoint()
@@ -173,7 +187,7 @@ class Pipeline:
             if outcome.scored:
                 self._monitor.add(ticket.served, outcome.scored)
             if ticket.cache_key and not ticket.is_hit:
-                self._cache.put(ticket.cache_key, outcome)
+                self._cache.put(ticket, outcome)
 
 
 def too_many_records(limit: int) -> TooLargeError:

@@ -1,7 +1,8 @@
 """What a wire format hands to the pipeline, and what it gets back."""
 
+import math
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import msgspec
@@ -47,17 +48,35 @@ class Request(msgspec.Struct, gc=False):
 Reserve = Callable[[int], None]
 """Claims so many bytes in all for a request, or raises `OverloadedError`."""
 
-Reader = Callable[[Reserve], Request]
+Reader = Callable[[bytes, Reserve], Request]
+
+
+class Line:
+    """The requests of one call, with equal options, to one version. Small ones can share a batch."""
+
+    def __init__(self, most_rows: int, row_bytes: int) -> None:
+        self.most_rows, self.row_bytes = most_rows, row_bytes
+        self.batch_limit: float = math.inf
+        """How many may share one now."""
 
 
 class Ticket:
     """One request's way through the pipeline. A transport adds `deliver`, and closes the ticket after it."""
 
-    is_open = False
-    """Whether the caller still waits for an outcome."""
-    is_hit = False
-    queued_rows = queued_bytes = 0
-    cache_key = b""
+    __slots__ = (
+        "cache_key",
+        "is_hit",
+        "is_open",
+        "line",
+        "queued_bytes",
+        "queued_rows",
+        "request",
+        "rows",
+        "served",
+        "started",
+        "uses_redis",
+        "weight",
+    )
 
     # The pipeline sets these once it has read the request.
     request: Request
@@ -65,11 +84,14 @@ class Ticket:
     rows: int
     weight: int
     """Its rows, or more where they are wide."""
-    lane: Hashable
-    """Tickets in one lane can share a batch."""
+    line: Line
 
     def __init__(self) -> None:
         self.started = time.perf_counter()
+        self.is_open = True
+        """Whether the caller still waits for an outcome."""
+        self.is_hit, self.uses_redis, self.cache_key = False, False, b""
+        self.queued_rows = self.queued_bytes = 0
 
     def deliver(self, outcome: Reply | Exception) -> None:
         raise NotImplementedError

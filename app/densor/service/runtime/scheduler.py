@@ -113,7 +113,10 @@ def attempt(work: Callable[[], Any]) -> Any:
     """The work's value, or its exception."""
     try:
         return work()
-    except Exception as error:
-        return error
-    except PanicException as error:
-        return RuntimeError().with_traceback(error.__traceback__)
+    except (Exception, PanicException) as error:
+        return as_exception(error)
+
+
+def as_exception(error: BaseException) -> Exception:
+    """A panic in polars is a fault like any other, though it is no `Exception`."""
+    return error if isinstance(error, Exception) else RuntimeError().with_traceback(error.__traceback__)

@@ -1,9 +1,11 @@
 """The parts of one worker process, the chores that keep them current, and the watch over them."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import multiprocessing
+import platform
 import signal
 import sys
 import threading
@@ -28,6 +30,9 @@ STUCK_SECONDS = 60
 
 WATCH_SECONDS = 0.25
 
+TRIM_BYTES = 64 << 20
+"""Once requests have let go of this much, freed memory goes back to the system."""
+
 
 class Worker:
     """`folder` is shared by the workers of one server. `give_up` ends this process, to be replaced."""
@@ -40,7 +45,7 @@ class Worker:
         self.monitor = Monitor(shared, settings.drift_seconds)
         self.census = Census(shared, self.monitor, self._before_census)
         self.pipeline = Pipeline(settings, self.catalog, self.cache, self.monitor)
-        self._missed_beats = 0
+        self._missed_beats = self._claimed_bytes = 0
         self._fault: str | None = None
 
     def why_not_ready(self) -> str | None:
@@ -57,6 +62,7 @@ class Worker:
             _every(self.settings.registry_poll_seconds, self.catalog.refresh),
             _every(LOOK_SECONDS, self.census.keep_up),
             _every(WATCH_SECONDS, self._beat),
+            _every(WATCH_SECONDS, self._trim),
         ]
         if shared := self.cache.shared:
             await shared.exchange()
@@ -78,7 +84,7 @@ class Worker:
         """Brings the metrics up to date, and names the versions to report on."""
         metrics.QUEUE_ROWS.set(self.pipeline.admission.rows)
         metrics.QUEUE_BYTES.set(self.pipeline.admission.bytes)
-        self.cache.count()
+        metrics.catch_up()
         return self.catalog.in_use
 
     def _why_broken(self) -> str | None:
@@ -92,6 +98,14 @@ class Worker:
 
     async def _beat(self) -> None:
         self._missed_beats, self._fault = 0, self._why_broken()
+
+    async def _trim(self) -> None:
+        """glibc keeps what a thread has freed for that thread, so a worker would grow to all their peaks."""
+        now = self.pipeline.admission.bytes
+        self._claimed_bytes = max(self._claimed_bytes, now)
+        if self._claimed_bytes - now >= TRIM_BYTES and platform.libc_ver()[0] == "glibc":
+            self._claimed_bytes = now
+            await asyncio.to_thread(ctypes.CDLL(None).malloc_trim, 0)
 
     def _watch(self, stopped: threading.Event) -> None:
         """It counts its own rounds, since the clock also runs while the whole process is suspended."""
@@ -130,6 +144,6 @@ def _stop_with_parent() -> None:
 def _tune_interpreter() -> None:
     # A full collection of torch's objects stalls every request for some 70 ms.
     gc.freeze()
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 10, 100)
     # A small request needs the interpreter back many times, and each time waits this long for a busy thread.
     sys.setswitchinterval(0.0002)
