@@ -1,11 +1,14 @@
-"""python -m benchmarks.drill [SECONDS]
+"""python -m benchmarks.drill [SECONDS] [--object-store]
 
 Two replicas behind nginx with Redis, under load, while versions change and parts fail. Every answer is held
-to the library's for the version that it names. It needs nginx and redis-server.
+to the library's for the version that it names. It needs nginx and redis-server. With --object-store the
+registry is in MinIO, which is frozen, killed and restarted too.
 """
 
+import argparse
 import itertools
 import math
+import os
 import random
 import signal
 import sys
@@ -26,7 +29,8 @@ from densor.examples import PENGUINS
 from densor.queries.sample import Part
 from densor.registry.store import Registry
 from densor.schemas.conditions import Conditions, Question
-from tests.servers import free_port, listening, redis_server, running
+from tests.servers import eventually, free_port, listening, redis_server, running
+from tests.stores import aws_variables, minio, new_bucket
 
 CLIENTS, PAUSE_SECONDS, SECONDS_BETWEEN_FAULTS = 8, 0.04, 5
 TARGETS = ["sex", "body_mass_g"]
@@ -111,23 +115,31 @@ def client(url: str, truth: Truth, seed: int, done: threading.Event) -> Counter:
 class Site:
     """The processes, each on a port that it keeps when it is restarted."""
 
-    def __init__(self, stack: ExitStack, folder: Path, registry: Registry) -> None:
-        self.registry = registry
-        self.ports = {name: free_port() for name in ("redis", "first", "second", "nginx")}
+    def __init__(self, stack: ExitStack, folder: Path, has_store: bool) -> None:
+        self.ports = {name: free_port() for name in ("store", "redis", "first", "second", "nginx")}
         self.stacks = {name: stack.enter_context(ExitStack()) for name in self.ports}
-        self.folder, self.servers = folder, {}
-        for name in self.ports:
-            self.start(name)
+        self.folder, self.servers, self.address = folder, {}, str(folder / "models")
+        if has_store:
+            os.environ.update(aws_variables(self.ports["store"]))
+            self.start("store")
+            self.address = f"{new_bucket(self.servers['store'])}/models"
+        self.registry = Registry(self.address)
 
     def start(self, name: str) -> None:
         port = self.ports[name]
         if name == "redis":
             process = redis_server(port)
+        elif name == "store":
+            process = minio(self.folder, port)
         elif name == "nginx":
-            process = listening(["nginx", "-e", "stderr", "-c", self._nginx_file()], port)
+            site = nginx_file(self.folder, port, [self.ports["first"], self.ports["second"]])
+            process = listening(["nginx", "-e", "stderr", "-c", site], port)
         else:
-            process = running(self.registry.root, port, redis_url=f"redis://127.0.0.1:{self.ports['redis']}")
+            redis_url = f"redis://127.0.0.1:{self.ports['redis']}"
+            process = running(self.address, port, redis_url=redis_url, poll_seconds=None)
         self.servers[name] = self.stacks[name].enter_context(process)
+        if name == "store":
+            eventually(lambda: self.servers[name].http.get("/minio/health/cluster").is_success)
 
     def signal(self, name: str, number: signal.Signals) -> None:
         self.servers[name].process.send_signal(number)
@@ -137,7 +149,7 @@ class Site:
         self.start(name)
 
     def faults(self):
-        return {
+        faults = {
             "promote 2": lambda: self.registry.promote("penguins@2"),
             "freeze Redis": lambda: self.signal("redis", signal.SIGSTOP),
             "promote 3": lambda: self.registry.promote("penguins@3"),
@@ -151,25 +163,37 @@ class Site:
             "kill a replica": lambda: self.signal("second", signal.SIGKILL),
             "restart the killed replica": lambda: self.restart("second"),
         }
+        if "store" not in self.servers:
+            return faults
+        return faults | {
+            "freeze the store": lambda: self.signal("store", signal.SIGSTOP),
+            "restart a replica while the store is frozen": lambda: self.restart("first"),
+            "thaw the store": lambda: self.signal("store", signal.SIGCONT),
+            "kill the store": lambda: self.signal("store", signal.SIGKILL),
+            "leave the store down": lambda: None,
+            "restart the store": lambda: self.restart("store"),
+        }
 
-    def _nginx_file(self) -> Path:
-        site = (ROOT / "deploy" / "site.conf").read_text()
-        site = site.replace("listen 8000", f"listen 127.0.0.1:{self.ports['nginx']}")
-        servers = "".join(f"server 127.0.0.1:{self.ports[name]} max_fails=0;" for name in ("first", "second"))
-        path = self.folder / "nginx.conf"
-        path.write_text(NGINX.format(folder=self.folder, servers=servers, site=site))
-        return path
+
+def nginx_file(folder: Path, port: int, replicas: list[int]) -> Path:
+    """The site of the Compose stack, on loopback."""
+    site = (ROOT / "deploy" / "site.conf").read_text().replace("listen 8000", f"listen 127.0.0.1:{port}")
+    servers = "".join(f"server 127.0.0.1:{replica} max_fails=0;" for replica in replicas)
+    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, servers=servers, site=site))
+    return folder / "nginx.conf"
 
 
-def main(seconds: float = 300) -> None:
+def main(seconds: float, object_store: bool) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.chmod(0o755)  # Under root, nginx's workers run as another user.
-        registry = Registry(folder / "models")
+        site = Site(stack, folder, object_store)
         for seed in range(3):
             model = densor.fit(PENGUINS, valid=PENGUINS, seed=seed, recipe={"schedule": {"steps": 60}})
-            registry.register("penguins", model)
-        truth, site = Truth(registry), Site(stack, folder, registry)
+            site.registry.register("penguins", model)
+        truth = Truth(site.registry)
+        for name in ("redis", "first", "second", "nginx"):
+            site.start(name)
         pool, done = stack.enter_context(ThreadPoolExecutor(CLIENTS)), threading.Event()
         stack.callback(done.set)
         clients = [pool.submit(client, site.servers["nginx"].url, truth, n, done) for n in range(CLIENTS)]
@@ -187,4 +211,7 @@ def main(seconds: float = 300) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("seconds", type=float, nargs="?", default=300)
+    parser.add_argument("--object-store", action="store_true")
+    main(**vars(parser.parse_args()))

@@ -1,12 +1,12 @@
 -- Posts the bodies in a file in turn, with a new six-digit number in place of each one's 999999,
--- so that no request repeats. Arguments: the file, the first number, the mean pause in milliseconds.
+-- so that no request repeats, and with a new request ID. Arguments: the file, the first number, and the mean
+-- pause in milliseconds.
 local templates, sent, first = {}, 0, 0
 
 function init(args)
   for body in io.lines(args[1]) do
-    local text = wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, body)
-    local at = text:find("999999", 1, true)
-    templates[#templates + 1] = { text:sub(1, at - 1), text:sub(at + 6) }
+    local headers = { ["Content-Type"] = "application/json", ["X-Request-ID"] = "THE-ID" }
+    templates[#templates + 1] = { wrk.format("POST", nil, headers, body):match("^(.-)THE%-ID(.-)999999(.*)$") }
   end
   first = tonumber(args[2])
   local pause = tonumber(args[3])
@@ -18,7 +18,7 @@ end
 function request()
   local template = templates[sent % #templates + 1]
   sent = sent + 1
-  return template[1] .. (first + math.floor(sent / #templates)) .. template[2]
+  return template[1] .. first .. "-" .. sent .. template[2] .. (first + math.floor(sent / #templates)) .. template[3]
 end
 
 function done(summary, latency)

@@ -12,7 +12,7 @@ import polars as pl
 import psutil
 
 from benchmarks.common import DATA, PEERS
-from tests.servers import SERVE, running
+from tests.servers import SERVE, eventually, running
 
 HOME = PEERS / "serving"
 REGISTRY = HOME / "models"
@@ -51,9 +51,19 @@ def bodies(records: int) -> Path:
     return path
 
 
+@contextmanager
 def densor(**settings):
-    """Default settings, with the cache off."""
-    return running(REGISTRY, **{"workers": None, "poll_seconds": None, "cache_mb": 0} | settings)
+    """Default settings, with the cache off. Connections stay with a worker, so all must be there first."""
+    with running(REGISTRY, **{"workers": None, "poll_seconds": None, "cache_mb": 0} | settings) as server:
+
+        def all_serve():
+            logs = server.logs()
+            return sum(line["message"] == "serving" for line in logs) in [
+                line.get("workers") for line in logs
+            ]
+
+        eventually(all_serve)
+        yield server
 
 
 def wrk(server, clients: int, seconds: int, records: int = 1, pause_ms: int = 0) -> Measured:
