@@ -9,7 +9,9 @@ import pytest
 
 from densor.schemas.cancellation import checkpoint
 from densor.service.runtime import batcher
+from densor.service.runtime import scheduler as scheduling
 from densor.service.runtime.batcher import Batcher
+from densor.service.runtime.errors import OverloadedError
 from densor.service.runtime.requests import Line, Ticket
 from densor.service.runtime.scheduler import TURNS, Scheduler
 
@@ -90,12 +92,13 @@ def test_a_costly_request_leaves_the_event_loop_and_holds_up_none_of_its_batch()
     assert max(sizes) >= 16
 
 
-def test_brief_work_overtakes_endless_work_which_stops_when_unwanted():
-    def endless():
-        while True:
-            time.sleep(0.001)
-            checkpoint()
+def endless():
+    while True:
+        time.sleep(0.001)
+        checkpoint()
 
+
+def test_brief_work_overtakes_endless_work_which_stops_when_unwanted():
     async def run():
         scheduler, is_wanted, ended = Scheduler(), [True], asyncio.Queue()
         for _ in range(3 * TURNS):
@@ -105,3 +108,19 @@ def test_brief_work_overtakes_endless_work_which_stops_when_unwanted():
         return [first] + [await ended.get() for _ in range(3 * TURNS)]
 
     assert asyncio.run(asyncio.wait_for(run(), 120)) == ["brief"] + [None] * 3 * TURNS
+
+
+def test_past_so_many_paused_tasks_one_is_refused(monkeypatch):
+    monkeypatch.setattr(scheduling, "MOST_PAUSED", 1)
+
+    async def run():
+        scheduler, ended = Scheduler(), asyncio.Queue()
+        for _ in range(TURNS + 2):
+            scheduler.submit(endless, lambda: True, ended.put_nowait, small=True)
+        first = await ended.get()
+        scheduler.close()
+        return [first] + [await ended.get() for _ in range(TURNS + 1)]
+
+    first, *others = asyncio.run(asyncio.wait_for(run(), 120))
+    assert isinstance(first, OverloadedError)
+    assert others == [None] * (TURNS + 1)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from typing import TypeVar
 
-Value = TypeVar("Value")
+Returned = TypeVar("Returned")
 
 
 class CancelledError(BaseException):
@@ -38,7 +38,7 @@ def cancellable(is_cancelled: Callable[[], bool]) -> Iterator[None]:
         _is_cancelled.reset(token)
 
 
-def within(seconds: float, work: Callable[[], Value]) -> Value:
+def within(seconds: float, work: Callable[[], Returned]) -> Returned:
     """Runs `work`, and cancels it at the first checkpoint that shows it will take longer than this."""
     token = _ends_at.set((time.perf_counter() + WALL_CLOCK_SLACK * seconds, time.thread_time() + seconds))
     try:

@@ -21,7 +21,7 @@ from densor.service.http.endpoint import Endpoint
 from densor.service.http.messages import JSON_HEADERS, RequestHead
 from densor.service.http.routes import ThisWorker, check_ready, served_in_time
 from densor.service.http.tensors import DTYPES, TEXT, InputTensor
-from densor.service.runtime.calls import Call, LogProb
+from densor.service.runtime.calls import Call, LogProbCall
 from densor.service.runtime.catalog import RELEASE, Served
 from densor.service.runtime.pipeline import too_many_records
 from densor.service.runtime.requests import Reply, Request, Reserve
@@ -117,8 +117,8 @@ def _read_header(text: bytes, is_quick: bool) -> _Inference:
 
 
 @lru_cache(256)
-def _scoring(model: str, alpha: float) -> LogProb:
-    return LogProb(LogProbRequest(model=model, alpha=alpha, records=[]), as_frame=False)
+def _scoring(model: str, alpha: float) -> LogProbCall:
+    return LogProbCall(LogProbRequest(model=model, alpha=alpha, records=[]), as_frame=False)
 
 
 class TensorWriter:

@@ -10,7 +10,7 @@ from densor.service.http.media import MEDIA_TYPES, READ
 from densor.service.runtime.calls import CALLS, Call
 from densor.service.runtime.catalog import Served
 
-Document = dict[str, Any]
+OpenApi = dict[str, Any]
 
 _MEANINGS = {
     401: "No valid key",
@@ -31,7 +31,7 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": api.ErrorAnswer, "description": _MEANINGS[status]} for status in statuses}
 
 
-def with_calls(routes: Document) -> Document:
+def with_calls(routes: OpenApi) -> OpenApi:
     """FastAPI's document, with the calls ahead of its own routes."""
     types = [type for call in CALLS.values() for type in (call.options_type, call.answer_type)]
     schemas = models_json_schema([(type, _MODE) for type in types], ref_template=_REFERENCE)[1]["$defs"]
@@ -42,7 +42,7 @@ def with_calls(routes: Document) -> Document:
     return routes | {"servers": [{"url": "./"}], "paths": paths | routes["paths"], "components": components}
 
 
-def with_examples(document: Document, served: Served) -> Document:
+def with_examples(document: OpenApi, served: Served) -> OpenApi:
     """With requests filled in that this version answers. They reveal its columns."""
     document, name = copy.deepcopy(document), served.stored.name
     for path, call in CALLS.items():
@@ -54,7 +54,7 @@ def with_examples(document: Document, served: Served) -> Document:
     return document
 
 
-def _operation(name: str, call: type[Call[Any]], schemas: Document) -> Document:
+def _operation(name: str, call: type[Call[Any]], schemas: OpenApi) -> OpenApi:
     fields = dict(schemas[call.options_type.__name__]["properties"])
     # With a table as the body, the other fields go in the query, which holds no list or object.
     takes_tables = fields.pop("records", None) and not any(
@@ -77,5 +77,5 @@ def _operation(name: str, call: type[Call[Any]], schemas: Document) -> Document:
     }
 
 
-def _json(model: type) -> Document:
+def _json(model: type) -> OpenApi:
     return {api.JSON: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}}

@@ -48,7 +48,7 @@ class Admission:
     def check_room(self, rows: int) -> None:
         """Small requests may fill the queue twice over, so they still get in beside large ones."""
         if self.rows >= self._most_rows * (2 if rows <= SMALL_ROWS else 1):
-            raise _full()
+            raise OverloadedError
 
     def claim_rows(self, ticket: Ticket, rows: int) -> None:
         """None counts for over a quarter of the queue, so one caller cannot fill it."""
@@ -67,7 +67,7 @@ class Admission:
             if total > limit and size > ticket.queued_bytes:
                 largest = max(size, *(other.queued_bytes for other in list(self._tickets)))
                 if total - largest > limit:
-                    raise _full()
+                    raise OverloadedError
             self.bytes, ticket.queued_bytes = total, size
 
     def _sweep_later(self) -> None:
@@ -80,7 +80,3 @@ class Admission:
         too_early = time.perf_counter() - self._deadline
         for ticket in [ticket for ticket in self._tickets if ticket.started <= too_early]:
             self._expire(ticket, DeadlineError(f"no answer within {self._deadline:g} s"))
-
-
-def _full() -> OverloadedError:
-    return OverloadedError("the queue is full; try again shortly")

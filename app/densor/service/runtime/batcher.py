@@ -71,10 +71,10 @@ class Batcher:
             self._finish(batch, outcomes)
 
     def _advance_slow(self, line: Hashable) -> None:
-        def done(outcomes: list[Any] | None) -> None:
+        def done(outcomes: list[Any] | Exception | None) -> None:
             self._advance_slow(line)
             if outcomes:
-                self._finish(batch, outcomes)
+                self._finish(batch, outcomes if isinstance(outcomes, list) else [outcomes] * len(batch))
 
         def is_wanted() -> bool:
             return any(ticket.is_open for ticket in batch)

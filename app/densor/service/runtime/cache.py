@@ -18,7 +18,7 @@ LARGEST_ENTRY = 1 << 20
 ENTRY_OVERHEAD = 500
 """About what Python spends on an entry besides its bytes."""
 
-Found = Callable[[Ticket, Reply | None], None]
+OnLookup = Callable[[Ticket, Reply | None], None]
 
 
 class MissStorm:
@@ -68,7 +68,7 @@ class Cache:
         self._storm = MissStorm()
         self.is_on = bool(self._room or self.shared)
 
-    def get(self, ticket: Ticket, found: Found) -> None:
+    def get(self, ticket: Ticket, found: OnLookup) -> None:
         """Gives the ticket its key, and calls `found` with the reply or None: now, or once Redis has said."""
         key = ticket.cache_key = hashlib.sha256(ticket.served.fingerprint + ticket.request.identity).digest()
         if reply := self._local.get(key):
@@ -84,13 +84,13 @@ class Cache:
             if self.shared and ticket.uses_redis:
                 self.shared.put(ticket.cache_key, reply)
 
-    def _found_in_redis(self, ticket: Ticket, found: Found, reply: Reply | None) -> None:
+    def _found_in_redis(self, ticket: Ticket, found: OnLookup, reply: Reply | None) -> None:
         if reply:
             self._storm.hits += 1
             self._keep(ticket.cache_key, reply, _size(reply))
         self._found(ticket, found, reply)
 
-    def _found(self, ticket: Ticket, found: Found, reply: Reply | None) -> None:
+    def _found(self, ticket: Ticket, found: OnLookup, reply: Reply | None) -> None:
         (metrics.CACHE_HITS if reply else metrics.CACHE_MISSES).pending += 1
         found(ticket, reply)
 

@@ -130,7 +130,7 @@ class RecordsCall(Call[Options]):
             yield output
 
 
-class LogProb(RecordsCall[api.LogProbRequest]):
+class LogProbCall(RecordsCall[api.LogProbRequest]):
     """How likely and how unusual each record is."""
 
     options_type, answer_type, gives_frames = api.LogProbRequest, api.LogProbAnswer, True
@@ -145,7 +145,7 @@ class LogProb(RecordsCall[api.LogProbRequest]):
         return Output(rows, pack_scored(cells, scores.p_value))
 
 
-class Conditional(RecordsCall[api.ConditionalRequest]):
+class ConditionalCall(RecordsCall[api.ConditionalRequest]):
     """The distribution of each record's targets, given its other values."""
 
     options_type, answer_type = api.ConditionalRequest, api.ConditionalAnswer
@@ -165,7 +165,7 @@ class Conditional(RecordsCall[api.ConditionalRequest]):
         return _quality(min(sizes, default=None))
 
 
-class Unusual(Call[api.UnusualRequest]):
+class UnusualCall(Call[api.UnusualRequest]):
     """The most unusual of the records, with their reasons. Records that look alike make one entry."""
 
     options_type, answer_type, merges = api.UnusualRequest, api.UnusualAnswer, False
@@ -179,7 +179,7 @@ class Unusual(Call[api.UnusualRequest]):
     def slices(self, model: Model, records: SentRecords, rows: int) -> Iterator[Output]:
         cells, alpha = _parse(model, [records]), self.options.alpha
         plain, explained = (
-            LogProb(api.LogProbRequest(records=[], alpha=alpha, explain=explain), as_frame=not explain)
+            LogProbCall(api.LogProbRequest(records=[], alpha=alpha, explain=explain), as_frame=not explain)
             for explain in (False, True)
         )
         scores = pl.concat(
@@ -209,7 +209,7 @@ class Unusual(Call[api.UnusualRequest]):
             yield Output(results, facts=facts)
 
 
-class Sample(Call[api.SampleRequest]):
+class SampleCall(Call[api.SampleRequest]):
     """New records, under conditions and rules."""
 
     options_type, answer_type, gives_frames = api.SampleRequest, api.SampleAnswer, True
@@ -274,10 +274,10 @@ class Sample(Call[api.SampleRequest]):
 
 
 CALLS: dict[str, type[Call[Any]]] = {
-    "log_prob": LogProb,
-    "unusual": Unusual,
-    "conditional": Conditional,
-    "sample": Sample,
+    "log_prob": LogProbCall,
+    "unusual": UnusualCall,
+    "conditional": ConditionalCall,
+    "sample": SampleCall,
 }
 
 

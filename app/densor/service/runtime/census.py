@@ -18,10 +18,10 @@ from densor.anomaly.drift import DriftReport
 from densor.service.runtime import metrics
 from densor.service.runtime.catalog import Served
 from densor.service.runtime.folder import SharedFolder
-from densor.service.runtime.metrics import Reading
+from densor.service.runtime.metrics import MetricSample
 from densor.service.runtime.monitor import Monitor
 
-Value = TypeVar("Value")
+Gathered = TypeVar("Gathered")
 
 LOOK_SECONDS = 0.05
 HEARTBEAT_SECONDS = 1.0
@@ -38,7 +38,7 @@ class _Snapshot(msgspec.Struct):
     written: float
     answered: float
     """The time of the latest question that it has seen."""
-    readings: list[Reading]
+    readings: list[MetricSample]
 
 
 class Census:
@@ -100,5 +100,5 @@ class Census:
         elif self._monitor.is_behind:
             self._monitor.flush()
 
-    def _run(self, work: Callable[[], Value]) -> asyncio.Future[Value]:
+    def _run(self, work: Callable[[], Gathered]) -> asyncio.Future[Gathered]:
         return asyncio.wrap_future(self._thread.submit(work))

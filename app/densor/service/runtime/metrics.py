@@ -32,7 +32,7 @@ REDIS_UP = Gauge("densor_redis_up", "Whether every worker reaches Redis", regist
 REGISTRY_UP = Gauge("densor_registry_up", "Whether every worker reaches the registry", registry=_OWN)
 
 
-class Reading(NamedTuple):
+class MetricSample(NamedTuple):
     """One sample of one worker's."""
 
     family: str
@@ -94,18 +94,18 @@ def catch_up() -> None:
         counter.add_up()
 
 
-def readings(extra: Iterable[Metric] = ()) -> list[Reading]:
+def readings(extra: Iterable[Metric] = ()) -> list[MetricSample]:
     return [
-        Reading(family.name, family.documentation, family.type, sample.name, sample.labels, sample.value)
+        MetricSample(family.name, family.documentation, family.type, sample.name, sample.labels, sample.value)
         for family in [*_OWN.collect(), *extra]
         for sample in family.samples
         if not sample.name.endswith("_created")
     ]
 
 
-def exposition(readings: Iterable[Reading]) -> bytes:
+def exposition(readings: Iterable[MetricSample]) -> bytes:
     """All workers' readings as one set, in Prometheus's text format."""
-    totals: dict[object, Reading] = {}
+    totals: dict[object, MetricSample] = {}
     for reading in readings:
         if before := totals.get(key := (reading.name, *reading.labels.items())):
             reading = reading._replace(value=_combined(reading.name, before.value, reading.value))

@@ -4,7 +4,7 @@ It is written with callbacks, because a task for each request would cost as much
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -66,7 +66,9 @@ class Pipeline:
         else:
             self._find_model(ticket, request)
 
-    def _on_thread(self, ticket: Ticket, work: Any, then: Any, small: bool) -> None:
+    def _on_thread(
+        self, ticket: Ticket, work: Callable[[], Any], then: Callable[[Ticket, Any], None], small: bool
+    ) -> None:
         def done(outcome: object) -> None:
             if ticket.is_open:
                 then(ticket, outcome)
@@ -79,7 +81,6 @@ class Pipeline:
         ticket.request, reference = request, request.call.options.model
         if served := self._catalog.at_hand(reference):
             return self._look_up(ticket, served)
-
         return self._catalog.resolve(reference).add_done_callback(partial(self._after_loading, ticket))
 
     def _after_loading(self, ticket: Ticket, loading: asyncio.Future[Served]) -> None:
@@ -150,12 +151,8 @@ class Pipeline:
             checkpoint()
             part, part_size = request.writer.part(output.rows)
             parts.append(part)
-            size, rows, facts, scored = (
-                size + part_size,
-                rows + len(output.rows),
-                output.facts,
-                scored + output.scored,
-            )
+            size, rows = size + part_size, rows + len(output.rows)
+            facts, scored = output.facts, scored + output.scored
             self._check_answer_size(size * call.answer_rows(ticket.rows) // max(rows, 1))
             metrics.BATCH_ROWS.observe(len(output.rows))
             if len(scored) > LARGEST_ENTRY:  # Too much for the cache, so there is no need to keep it.

@@ -16,7 +16,7 @@ from densor.service.runtime.errors import NotReadyError
 
 log = logging.getLogger(__name__)
 
-Value = TypeVar("Value")
+Read = TypeVar("Read")
 
 PATIENCE_SECONDS = 5.0
 MOST_READS = 64
@@ -75,7 +75,7 @@ class RegistryReader:
         if self.trouble:
             raise NotReadyError(self.trouble)
 
-    async def _read(self, key: Hashable, read: Callable[[], Value]) -> Value:
+    async def _read(self, key: Hashable, read: Callable[[], Read]) -> Read:
         if key not in self._reads:
             if len(self._reads) >= MOST_READS and key != "names":
                 raise NotReadyError("the registry is busy; try again shortly")
@@ -86,7 +86,7 @@ class RegistryReader:
             if not (await asyncio.wait([reading], timeout=PATIENCE_SECONDS))[0]:
                 raise NotReadyError(f"the registry gave no answer within {PATIENCE_SECONDS:g} s")
             with self.reporting_outage():
-                value: Value = reading.result()
+                value: Read = reading.result()
         except NotReadyError as error:
             self._report(str(error))
             raise
@@ -101,9 +101,9 @@ class RegistryReader:
         metrics.REGISTRY_UP.set(trouble is None)
 
 
-def _on_daemon_thread(read: Callable[[], Value]) -> Future[Value]:
+def _on_daemon_thread(read: Callable[[], Read]) -> Future[Read]:
     """An executor's thread would keep the process from ending for as long as the store is frozen."""
-    future: Future[Value] = Future()
+    future: Future[Read] = Future()
 
     def run() -> None:
         try:

@@ -14,24 +14,28 @@ from typing import Any
 from polars.exceptions import PanicException
 
 from densor.schemas.cancellation import CancelledError, cancellable, checkpoint
+from densor.service.runtime.errors import OverloadedError
 
 TURNS = 2
 """One task can run Python while another is in the engine. More would keep the event loop from the GIL."""
 
-MOST_THREADS = 128
+MOST_TASKS = 1024
+MOST_PAUSED = 32
+"""A paused task keeps its thread and its working arrays. Past this, the one that has run least is refused."""
+
 TICK_SECONDS = 0.01
 FIRST_LEVEL_TICKS = 10
 """Each level lasts four times as long as the one before."""
 
-LONGEST_PAUSE_SECONDS = 1.0
-"""A paused task then takes one more step, in case it holds a lock that the event loop needs."""
+STALLED_SECONDS = 0.25
+"""If no turn is dealt for this long, paused tasks go on, in case the event loop waits for their lock."""
 
 
 class _Task:
     def __init__(self, work: Callable[[], Any], is_wanted: Callable[[], bool], ticks: int) -> None:
         self.work, self.is_wanted, self.ticks = work, is_wanted, ticks
         self.turn = threading.Event()
-        self.has_begun = False
+        self.has_begun = self.is_refused = self.is_passed_over = False
         self.unwanted_ticks = 0
 
     def level(self) -> int:
@@ -43,18 +47,19 @@ class _Task:
                 checkpoint()
                 return attempt(self.work)
         except CancelledError:
-            return None
+            return OverloadedError() if self.is_refused else None
 
     def _wait_for_turn(self) -> bool:
-        if not self.turn.is_set():
-            self.turn.wait(LONGEST_PAUSE_SECONDS)
+        while not self.turn.is_set() and self.is_passed_over:
+            self.is_passed_over = False
+            self.turn.wait(STALLED_SECONDS)
         return self.unwanted_ticks > 0
 
 
 class Scheduler:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._threads = ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="densor-work")
+        self._threads = ThreadPoolExecutor(4 * MOST_PAUSED, thread_name_prefix="densor-work")
         self._tasks: dict[_Task, Callable[[Any], None]] = {}  # Oldest first.
         self._ticking = False
 
@@ -62,6 +67,9 @@ class Scheduler:
         self, work: Callable[[], Any], is_wanted: Callable[[], bool], done: Callable[[Any], None], small: bool
     ) -> None:
         """`done` gets the work's value or exception, or None if it stopped because nobody wanted it."""
+        if len(self._tasks) >= MOST_TASKS:
+            self._loop.call_soon(done, OverloadedError())
+            return
         self._tasks[_Task(work, is_wanted, 0 if small else FIRST_LEVEL_TICKS)] = done
         self._deal()
         if not self._ticking:
@@ -80,10 +88,14 @@ class Scheduler:
 
     def _deal(self) -> None:
         turns = TURNS
+        paused = [task for task in self._tasks if task.has_begun and not task.turn.is_set()]
+        for task in sorted(paused, key=lambda task: -task.ticks)[MOST_PAUSED:]:
+            task.is_refused = True
         for task in sorted(self._tasks, key=_Task.level):
-            if not task.is_wanted():
+            if task.is_refused or not task.is_wanted():
                 task.unwanted_ticks = max(task.unwanted_ticks, 1)
             elif (turns := turns - 1) < 0:
+                task.is_passed_over = True
                 task.turn.clear()
                 continue
             task.turn.set()
