@@ -8,6 +8,12 @@ from densor.registry.store import Registry
 from tests.servers import environment, eventually, free_port, listening
 
 
+def test_the_demo_trains_on_the_device_that_is_set(refused, monkeypatch):
+    monkeypatch.setenv("DENSOR_DEVICE", "cuda")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert "no CUDA device" in refused("demo", "--no-serve")
+
+
 def test_the_demo_trains_what_is_absent_and_prints_a_request_that_works(densor, registry):
     densor("demo", "--no-serve")
     versions = {listing.name: listing.versions for listing in Registry().list()}

@@ -36,6 +36,10 @@ def test_serve_names_a_bad_setting(refused, monkeypatch):
     assert "cache_mb: Input should be a valid integer" in refused("serve")
 
 
+def test_serve_names_a_registry_that_it_cannot_use(refused):
+    assert "gs://models" in refused("serve", "--registry", "gs://models", "--workers", 2)
+
+
 def test_serve_names_a_port_in_use(refused):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -27,6 +27,7 @@ from densor.engine.threads import cpu_count
 from densor.schemas.errors import DensorError
 from densor.schemas.settings import Settings
 from densor.service.logs import log_config
+from densor.tables.io.addresses import locate
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,7 @@ class Supervisor(Multiprocess):
 def serve(settings: Settings, on_ready: Callable[[], None] | None = None) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests under way."""
     _check_device(settings)
+    locate(settings.registry)  # Or each worker would fail on it, and be started again.
     temporary = tempfile.TemporaryDirectory(prefix="densor-", ignore_cleanup_errors=True)
     with temporary as folder, _bound(settings) as listener:
         port = Port(listener, Path(folder))

@@ -4,7 +4,6 @@ A large body's records stay text until they are parsed, so it takes little more 
 """
 
 import codecs
-import io
 import itertools
 import math
 import re
@@ -53,23 +52,23 @@ def unpack(body: bytes, encoding: bytes, limit: int, reserve: Reserve) -> bytes:
         raise InputError("the only Content-Encodings understood are gzip and deflate")
     checkpoint(math.inf)
     either_header = 32 + zlib.MAX_WBITS
-    unpacked, inflater = io.BytesIO(), zlib.decompressobj(either_header)
+    parts, size, inflater = [], 0, zlib.decompressobj(either_header)
     broken = f"the body is not whole {encoding.decode()}, though Content-Encoding says so"
     for start in range(0, len(body), INFLATED_AT_ONCE):
         packed = body[start : start + INFLATED_AT_ONCE]
         while packed:
             inflater = zlib.decompressobj(either_header) if inflater.eof else inflater  # Another member.
             try:
-                unpacked.write(inflater.decompress(packed))
+                parts.append(inflater.decompress(packed))
             except zlib.error:
                 raise InputError(broken) from None
-            packed = inflater.unused_data
-        check_body_size(unpacked.tell(), limit)
-        reserve(len(body) + unpacked.tell())
+            packed, size = inflater.unused_data, size + len(parts[-1])
+        check_body_size(size, limit)
+        reserve(len(body) + 2 * size)  # In parts, and then whole.
         checkpoint()
     if not inflater.eof:
         raise InputError(broken)
-    return unpacked.getvalue()
+    return b"".join(parts)
 
 
 class TextRecords(Sequence[Record]):

@@ -5,13 +5,12 @@ several times what scoring a record does.
 """
 
 import asyncio
-import io
 import time
 from collections.abc import Mapping
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from densor.service.http.bodies import check_body_size
+from densor.service.http.bodies import QUICK_BYTES, check_body_size
 from densor.service.http.endpoint import Endpoint
 from densor.service.http.exchange import CALLER_LEFT, Exchange, Service
 from densor.service.http.messages import Headers, HttpResponse, RequestHead, request_id
@@ -103,13 +102,17 @@ class GatewayExchange(Exchange):
         admission, limit = self.service.pipeline.admission, self.service.settings.max_body_bytes
         check_body_size(self._declared, limit)
         admission.check_room(self._declared // BYTES_PER_ROW)
-        body = io.BytesIO()
+        chunks, size = [], 0
         while (message := await receive())["type"] == "http.request" and self.is_open:
-            body.write(message["body"])
-            check_body_size(body.tell(), limit)
-            admission.claim_bytes(self, body.tell())
+            chunks.append(message["body"])
+            check_body_size(size := size + len(message["body"]), limit)
+            admission.claim_bytes(self, size)
             if not message.get("more_body"):
-                return self.submit(body.getvalue())
+                # Copying megabytes takes long, but `join` lets go of the GIL.
+                is_large = size > QUICK_BYTES
+                return self.submit(
+                    await asyncio.to_thread(b"".join, chunks) if is_large else b"".join(chunks)
+                )
         return None
 
 
