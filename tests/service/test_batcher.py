@@ -92,6 +92,19 @@ def test_a_costly_request_leaves_the_event_loop_and_holds_up_none_of_its_batch()
     assert max(sizes) >= 16
 
 
+def test_batches_settle_near_the_most_that_fits():
+    sizes = []
+
+    def work(values):
+        checkpoint(math.inf if len(values) > 20 else 0)
+        sizes.append(len(values))
+        return values
+
+    outcomes_of(work, in_one_line(*range(2000)))
+
+    assert sum(sizes) / len(sizes) > 10
+
+
 def endless():
     while True:
         time.sleep(0.001)

@@ -6,7 +6,6 @@ request that overruns alone goes to a thread.
 """
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -51,23 +50,21 @@ class Batcher:
         """One batch of the next line in rotation. The event loop reads its connections before another."""
         line = next(iter(self._lines))
         waiting = self._lines.pop(line)
-        batch, outcomes, start = _take(waiting, line.batch_limit), None, time.thread_time()
+        batch, outcomes = _take(waiting, line.batch_limit), None
         try:
             outcomes = within(LOOP_SECONDS, partial(self._isolating, batch)) if batch else None
         except CancelledError:
+            line.slow_down(len(batch))
             if len(batch) == 1:
                 self.submit_slow(batch[0])
             else:
                 waiting.extendleft(reversed(batch))
-                line.batch_limit = 1
         if waiting:
             self._lines[line] = waiting
         if self._lines:
             self._loop.call_soon(self._advance)
         if outcomes:
-            # As in TCP's slow start, the limit doubles for as long as there is time to spare.
-            if len(batch) == line.batch_limit and time.thread_time() - start < LOOP_SECONDS / 2:
-                line.batch_limit *= 2
+            line.speed_up(len(batch))
             self._finish(batch, outcomes)
 
     def _advance_slow(self, line: Hashable) -> None:
@@ -97,7 +94,7 @@ def _take(waiting: deque[Ticket], limit: float) -> list[Ticket]:
     """The oldest tickets that fit, without those whose callers have left."""
     batch: list[Ticket] = []
     weight = 0
-    while waiting and len(batch) < limit and weight + waiting[0].weight <= SMALL_ROWS:
+    while waiting and len(batch) + 1 <= limit and weight + waiting[0].weight <= SMALL_ROWS:
         if (ticket := waiting.popleft()).is_open:
             batch.append(ticket)
             weight += ticket.weight

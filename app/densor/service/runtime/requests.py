@@ -57,7 +57,16 @@ class Line:
     def __init__(self, most_rows: int, row_bytes: int) -> None:
         self.most_rows, self.row_bytes = most_rows, row_bytes
         self.batch_limit: float = math.inf
-        """How many may share one now."""
+        """How many may share one now. It moves as TCP's window does (Jacobson, 1988)."""
+        self._safe_limit = math.inf
+
+    def slow_down(self, overran: int) -> None:
+        """Down to one, since a single costly request may have been the cause. If so, size is not to blame."""
+        self.batch_limit, self._safe_limit = 1, overran / 2 if overran > 1 else math.inf
+
+    def speed_up(self, ran: int) -> None:
+        if ran + 1 > self.batch_limit:
+            self.batch_limit = max(min(2 * self.batch_limit, self._safe_limit), self.batch_limit * 17 / 16)
 
 
 class Ticket:
