@@ -33,7 +33,8 @@ from tests.servers import eventually, free_port, listening, redis_server, runnin
 from tests.stores import aws_variables, minio, new_bucket
 
 CLIENTS, PAUSE_SECONDS, SECONDS_BETWEEN_FAULTS = 8, 0.04, 5
-TARGETS = ["sex", "body_mass_g"]
+TARGETS = ["body_mass_g"]
+"""One, since several are sampled at 10 ms a record, and the drill would be a test of the cores."""
 
 NGINX = """
 daemon off; pid {folder}/nginx.pid; error_log stderr; events {{}}
