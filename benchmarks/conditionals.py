@@ -86,9 +86,8 @@ def measure(name: str) -> list[str]:
     if "fraud_reported" in found:
         truth, ours = test["fraud_reported"] == "YES", model.conditional(test, targets=["fraud_reported"])
         theirs = tree_answers(train, test.with_columns(fraud_reported=pl.lit("YES")), "fraud_reported", True)
-        print(
-            f"fraud_reported: AUC {roc_auc_score(truth, ours['fraud_reported=YES']):.3f}, trees {roc_auc_score(truth, theirs):.3f}"
-        )
+        scores = [roc_auc_score(truth, answers) for answers in (ours["fraud_reported=YES"], theirs)]
+        print("fraud_reported: AUC {:.3f}, trees {:.3f}".format(*scores))
     return [
         name,
         f"{np.exp(np.log(np.clip(list(found.values()), LEAST_RATIO, None)).mean()):.2f}",

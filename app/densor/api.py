@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
 from densor.model import Model
@@ -26,6 +27,9 @@ class FitOptions(TypedDict, total=False):
     types: Mapping[str, str]
     normal: Mapping[str, object]
     label: str | None
+    entity: str | Sequence[str]
+    time: str | None
+    label_delay: str | timedelta | None
     timezone: str | None
     device: Device
     recipe: StrPath | Mapping[str, Any]

@@ -13,10 +13,12 @@ from densor.anomaly import Detector
 from densor.anomaly.drift import SIMULATED, Counts, DriftReport, Hours
 from densor.density import families
 from densor.engine.runner import Runner, pick_device
+from densor.history.reading import cells_of
 from densor.queries import conditional, sample
-from densor.queries.constraints import Constraints, from_conditions
+from densor.queries.constraints import from_conditions
 from densor.queries.likelihood import Estimate, Likelihood
 from densor.queries.marginals import amended
+from densor.queries.rollout import Rollout
 from densor.queries.sample import Draws, Part
 from densor.queries.scores import Scores
 from densor.schemas.api import SampleRequest, ScoreOptions
@@ -37,7 +39,6 @@ from densor.tables.io.frames import (
     vector_like,
 )
 from densor.tables.names import Names
-from densor.tables.text.dialect import Dialect
 
 SLICE_CELLS = 1 << 18
 """Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""
@@ -49,7 +50,10 @@ Sent = Callable[[int, str], Any]
 
 
 class Model:
-    """Data is pandas, polars, Arrow, NumPy, records or a path. Results are the same kind of frame."""
+    """Data is pandas, polars, Arrow, NumPy, records or a path. Results are the same kind of frame.
+
+    For a model of events, a record's history is the earlier rows of the same data and of `history`.
+    """
 
     def __init__(self, likelihood: Likelihood, detector: Detector, card: Card) -> None:
         self.likelihood, self.detector, self.card = likelihood, detector, card
@@ -58,15 +62,15 @@ class Model:
         self._unconditional = from_conditions(likelihood, Conditions())
 
     def __repr__(self) -> str:
-        return f"<Model {self.card.family}: {len(self.table.columns)} columns, {self.card.rows:,} rows>"
+        return f"<Model {self.card.family}: {len(self.table.own_columns)} columns, {self.card.rows:,} rows>"
 
     @property
     def device(self) -> torch.device:
         return self.likelihood.runner.device
 
-    def log_prob(self, data: Any) -> Any:
+    def log_prob(self, data: Any, history: Any = None) -> Any:
         """The natural logarithm of each record's probability, with omitted columns marginalised out."""
-        cells = self.parse(data)
+        cells = self.parse(data, history)
         self.check_scorable(cells)
         parts = [
             amended(self.likelihood, part, Estimate(self.likelihood.log_prob(part))).value
@@ -74,10 +78,10 @@ class Model:
         ]
         return vector_like(parts[0] if len(parts) == 1 else np.concatenate(parts), data, "log_prob")
 
-    def score(self, data: Any, alpha: float = 0.01, explain: bool = False) -> Any:
+    def score(self, data: Any, alpha: float = 0.01, explain: bool = False, history: Any = None) -> Any:
         """A row for each record, with the fields of /log_prob as columns."""
         options = checked(ScoreOptions, alpha=alpha, explain=explain)
-        cells = self.parse(data := _in_memory(data))
+        cells = self.parse(data := _in_memory(data), history)
         self.check_scorable(cells)
         frames, first = [], 0
         sent = _lookup(data, Names(self.table.names)) if explain else None
@@ -93,12 +97,12 @@ class Model:
         targets: Sequence[str] = (),
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
         event: Mapping[str, Any] | None = None,
+        history: Any = None,
     ) -> Any:
         """Each target's distribution given the other values, as columns like `sex=female`, `mass.mean`."""
         question = checked(Question, targets=targets, quantiles=quantiles, event=event or {})
-        results = [
-            result for part in _slices(self.parse(data)) for result in self.condition_cells(part, question)
-        ]
+        parts = _slices(self.parse(data, history))
+        results = [result for part in parts for result in self.condition_cells(part, question)]
         return frame_like(conditional_frame(results), data)
 
     def sample(
@@ -120,19 +124,19 @@ class Model:
         return self.sample_parts(conditions, sample.split(n, seed))
 
     def sample_parts(self, conditions: Conditions, parts: Iterable[Part]) -> Iterator[pl.DataFrame]:
-        constraints = self._constraints(conditions)
+        draw = self._sampler(conditions)
         for part in parts:
-            [draws] = sample.draw(constraints, [part])
+            [draws] = draw([part])
             if isinstance(draws, InputError):
                 raise draws
             yield self.table.to_frame(draws.cells, draws.origin)
 
-    def parse(self, data: Any, dialect: Dialect | None = None) -> Cells:
-        return self.table.parse(data, dialect)
+    def parse(self, data: Any, history: Any = None) -> Cells:
+        return cells_of(self.table, data, history)
 
     def check_scorable(self, cells: Cells) -> None:
         """Refuses what `score_cells` cannot answer, so that a batch never fails for one record's sake."""
-        omitted = cells == OMITTED
+        omitted = cells[: len(self.table.own_columns)] == OMITTED
         if not np.count_nonzero(omitted):
             return
         for row in np.flatnonzero(omitted.all(0)):
@@ -149,27 +153,19 @@ class Model:
         reasons = self.detector.reasons(cells) if explain else None
         if reasons and sent:
             self._show_unseen(reasons, encoded.unseen, sent)
-        log_prob, sizes = amended(
-            self.likelihood, cells, Estimate(terms.sum(0) + encoded.offset.sum(0), sizes)
-        )
+        one_pass = Estimate(self.likelihood.total(cells, encoded, terms), sizes)
+        log_prob, sizes = amended(self.likelihood, cells, one_pass)
+        unseen, missing = encoded.unseen[: len(self.table.own_columns)], self.table.missing(cells)
         return Scores(
-            self.table.names,
-            log_prob,
-            p_value,
-            risk,
-            probability,
-            encoded.unseen,
-            cells == OMITTED,
-            sizes,
-            reasons,
+            self.table.asked_for, log_prob, p_value, risk, probability, unseen, missing, sizes, reasons
         )
 
     def condition_cells(self, cells: Cells, question: Question) -> list[dict[str, Any]]:
-        return conditional.answer(self.likelihood, cells, question)
+        return conditional.answer(self.likelihood, self.table.without_outcomes(cells), question)
 
     def draw(self, conditions: Conditions, parts: Sequence[Part]) -> list[Draws | InputError]:
         """One outcome for each part. Small parts share calls of the engine."""
-        return sample.draw(self._constraints(conditions), parts)
+        return self._sampler(conditions)(parts)
 
     def drift_report(self, counts: Counts) -> DriftReport:
         """`counts` are a sum of what `detector.drift.count` gives."""
@@ -220,9 +216,13 @@ class Model:
                 if unseen[column, row] and not self.table.columns[column].ordered:
                     reason["value"] = sent(row, reason["column"])
 
-    def _constraints(self, conditions: Conditions) -> Constraints:
+    def _sampler(self, conditions: Conditions) -> Callable[[Sequence[Part]], list[Draws | InputError]]:
+        if self.table.events:
+            return Rollout(self.likelihood, conditions).draw
         is_plain = conditions.restrict and not conditions.given and not conditions.rules
-        return self._unconditional if is_plain else from_conditions(self.likelihood, conditions)
+        return partial(
+            sample.draw, self._unconditional if is_plain else from_conditions(self.likelihood, conditions)
+        )
 
 
 def _in_memory(data: Any) -> Any:

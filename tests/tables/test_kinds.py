@@ -10,8 +10,9 @@ import pytest
 
 from densor.schemas.errors import InputError, TooLargeError
 from densor.schemas.options import TrainOptions
-from densor.tables.inference import infer_table, normal_rows
+from densor.tables.inference import infer_table
 from densor.tables.io.compact import concat_compactly
+from densor.tables.labelling import is_normal
 from densor.tables.output import Origin
 from densor.tables.relations.invariants import Order
 from densor.tables.table import Table
@@ -239,11 +240,12 @@ def test_too_many_columns_are_refused():
 def test_normal_rows_match_any_spelling_and_the_column_is_left_out():
     options = TrainOptions(normal={"fraud": "0"})
     for fraud in [0, 1, 0], [0.0, 1.0, 0.0], [False, True, False], ["no", "yes", " No"]:
-        rows = normal_rows(pl.DataFrame({"fraud": fraud, "x": [5, 6, 7]}), options)
+        rows = pl.DataFrame({"fraud": fraud, "x": [5, 6, 7]})
+        rows = rows.filter(is_normal(rows, options.normal))
         assert rows["x"].to_list() == [5, 7]
         assert infer_table(rows, options).names == ["x"]
     with pytest.raises(InputError, match="no row has fraud"):
-        normal_rows(pl.DataFrame({"fraud": [1]}), options)
+        is_normal(pl.DataFrame({"fraud": [1]}), options.normal)
 
 
 def test_retraining_inherits_kinds():

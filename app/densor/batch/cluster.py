@@ -23,8 +23,8 @@ def run(
     job: Job, stored: StoredVersion, device: Device, output: Address, scheduler: str, report: Report
 ) -> None:
     """Writes a folder of Parquet parts, one for each task, whose names keep the order of the rows."""
-    tasks, version = job.tasks(stored.table()), (stored.path.absolute(), stored.digest, device)
-    with replacing_folder(output) as folder, _connect(scheduler) as client:
+    table, version = stored.table(), (stored.path.absolute(), stored.digest, device)
+    with replacing_folder(output) as folder, _connect(scheduler) as client, job.tasks(table, folder) as tasks:
         futures = [
             client.submit(_run_task, task, version, folder / part_name(index), pure=False)
             for index, task in enumerate(tasks)

@@ -17,7 +17,8 @@ Report = Callable[[Totals], None]
 
 def run(job: Job, stored: StoredVersion, device: Device, output: Address, report: Report) -> None:
     check_output(output, job.files)
-    write_counted(job.whole(stored.load(device)), output, report)
+    with job.whole(stored.load(device)) as batches:
+        write_counted(batches, output, report)
 
 
 def write_counted(batches: Batches, output: Address, report: Report) -> None:

@@ -33,7 +33,7 @@ class AddScores:
         added = frame.select(pl.col(names).name.prefix(self.prefix))
         if taken := [name for name in added.columns if name in batch]:
             raise InputError(f"the data already has a column {taken[0]!r}; pass --prefix, such as densor_")
-        unseen = Counter(dict(zip(scores.names, scores.unseen.sum(1).tolist(), strict=True)))
+        unseen = Counter(dict(zip(scores.names, scores.unseen.sum(1).tolist(), strict=False)))
         return batch.hstack(added), Totals(batch.height, int(frame["anomaly"].sum()), unseen)
 
     def _reasons(self, model: Model, batch: pl.DataFrame, cells: Cells, flagged: pl.Series) -> pl.Series:

@@ -9,10 +9,13 @@ from densor.cli.options import (
     DEFAULT_REGISTRY,
     DataArgument,
     DeviceOption,
+    HistoryOption,
+    HistoryQueryOption,
     ModelArgument,
     OutputOption,
     QueryOption,
     RegistryOption,
+    optional_source,
 )
 from densor.schemas.choices import Device
 
@@ -31,6 +34,8 @@ def score(
     data: DataArgument,
     output: OutputOption,
     query: QueryOption = None,
+    history: HistoryOption = None,
+    history_query: HistoryQueryOption = None,
     alpha: Annotated[float, Option(help="A p-value up to this is an anomaly.")] = 0.01,
     explain: Annotated[bool, Option("--explain", help="Add unseen, and reasons for anomalies.")] = False,
     keep: Annotated[
@@ -50,12 +55,13 @@ def score(
 
     checked(ScoreOptions, alpha=alpha)
     stored, source = Registry(registry).resolve(model), Source(*data, query=query)
+    earlier = optional_source(history, history_query, "--history")
 
     from densor.batch.jobs import RowJob
     from densor.batch.scoring import AddScores
 
     with writing_to(output) as destination:
-        job = RowJob(source, AddScores(alpha, explain, prefix), tuple(keep or ()))
+        job = RowJob(source, AddScores(alpha, explain, prefix), tuple(keep or ()), earlier)
         totals = run_job(job, stored, device, output, scheduler)
         share = totals.anomalies / max(1, totals.rows)
         say(

@@ -1,12 +1,15 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Collection
-from typing import Annotated, Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from densor.schemas.choices import Device
 from densor.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from densor.tables.io.sources import Source
 
 DEFAULT_REGISTRY = "models"
 
@@ -24,6 +27,20 @@ LabelOption = Annotated[
     str | None,
     Option(metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."),
 ]
+EntityOption = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Judge each row against the earlier rows with its value in this column."),
+]
+TimeOption = Annotated[
+    str | None, Option(metavar="COLUMN", help="When each event happened, if several columns hold times.")
+]
+LabelDelayOption = Annotated[
+    str | None, Option(metavar="DURATION", help="Labels count in history once they are this old, such as 7d.")
+]
+HistoryOption = Annotated[
+    list[str] | None, Option(metavar="DATA", help="Earlier events, for a model trained with --entity.")
+]
+HistoryQueryOption = Annotated[str | None, Option(metavar="SQL", help="If --history is a database.")]
 OutputOption = Annotated[
     str,
     Option(
@@ -45,6 +62,14 @@ PortOption = Annotated[int | None, Option("--port", help="The port to listen on.
 def only_given(**options: Any) -> dict[str, Any]:
     """Drops the options that the user left out, so that their defaults live in one place."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def optional_source(addresses: Sequence[str] | None, query: str | None, option: str) -> "Source | None":
+    from densor.tables.io.sources import Source
+
+    if query and not addresses:
+        raise InputError(f"{option}-query needs a database URL as {option}")
+    return Source(*addresses, query=query) if addresses else None
 
 
 def split_pair(text: str, option: str, columns: Collection[str]) -> tuple[str, str]:

@@ -112,6 +112,9 @@ def as_flags(options: TrainOptions) -> str:
         "--type": [f"{name}={kind}" for name, kind in options.types.items()],
         "--normal": [f"{name}={value}" for name, value in options.normal.items()],
         "--label": [options.label] if options.label else [],
+        "--entity": list(options.entity),
+        "--time": [options.time] if options.time else [],
+        "--label-delay": [options.label_delay] if options.label_delay else [],
         "--timezone": [options.timezone] if options.timezone else [],
     }
     flags = shlex.join(word for flag, values in pairs.items() for value in values for word in (flag, value))

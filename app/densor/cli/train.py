@@ -10,14 +10,18 @@ from densor.cli.options import (
     DEFAULT_REGISTRY,
     DataArgument,
     DeviceOption,
+    EntityOption,
+    LabelDelayOption,
     LabelOption,
     QueryOption,
     RegistryOption,
+    TimeOption,
     only_given,
+    optional_source,
     split_pair,
 )
 from densor.schemas.choices import Family
-from densor.schemas.errors import InputError, NotFoundError
+from densor.schemas.errors import NotFoundError
 
 if TYPE_CHECKING:
     from densor.model import Model
@@ -47,6 +51,9 @@ def train(
         list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
     ] = None,
     label: LabelOption = None,
+    entity: EntityOption = None,
+    time: TimeOption = None,
+    label_delay: LabelDelayOption = None,
     timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")] = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version live.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Inherit nothing from the live version.")] = False,
@@ -68,9 +75,7 @@ def train(
 
     check_name(name)
     store, source = Registry(registry), Source(*data, query=query)
-    if valid_query and not valid:
-        raise InputError("--valid-query needs a database URL as --valid")
-    held_out = Source(valid, query=valid_query) if valid else None
+    held_out = optional_source([valid] if valid else None, valid_query, "--valid")
     store.names()  # A registry that is down should not cost the user a training run.
     live = None if fresh else _live_version(store, name)
     frame = source.read()
@@ -82,6 +87,9 @@ def train(
         types=_pairs(types, "--type", frame.columns),
         normal=_pairs(normal, "--normal", frame.columns),
         label=label,
+        entity=entity,
+        time=time,
+        label_delay=label_delay,
         timezone=timezone,
         device=None if device == "auto" else device,
     )

@@ -60,7 +60,7 @@ def scan(
     records, parts, first_row = pl.DataFrame(), [], 0
     for batch in batches:
         with counting_from(first_row):
-            cells = model.parse(batch.drop(labelling.values.keys()), dialect)
+            cells = model.table.parse(batch.drop(labelling.values.keys()), dialect)
             model.check_scorable(cells)
         scores, verdicts = model.score_cells(cells), labelling.verdicts(batch)
         is_normal = (verdicts == NORMAL) | learned_anomalies

@@ -40,13 +40,14 @@ class Partial(NamedTuple):
         for index in reversed(table.in_order):
             for source in table.sources[index]:
                 involved[source] |= involved[index]
-        needed = np.logical_or.accumulate(involved[owner][::-1])[::-1] | (not likelihood.density.sequential)
-        ignored = np.zeros_like(needed)
+        ignored = np.zeros((len(owner), cells.shape[1]), bool)
         if timeless and (beyond := table.beyond_training(cells)).any():
             for index in reversed(table.in_order):
                 if (anchor := table.columns[index].anchor) is not None:
                     observed[anchor] |= observed[index]
             ignored = observed[owner] & likelihood.calendar & beyond
+        matters = involved[owner] & ~(ignored & (cells != OMITTED)[owner])
+        needed = np.logical_or.accumulate(matters[::-1])[::-1] | (not likelihood.density.sequential)
         return cls(cells, needed, ignored)
 
     def take(self, rows: slice | Array) -> "Partial":

@@ -72,20 +72,8 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
     table = likelihood.table
     ranges = {name: c for name, c in conditions.given.items() if isinstance(c, Range | OneOf)}
     fixed, points = _fixed(table, {name: c for name, c in conditions.given.items() if name not in ranges})
-    regions = table.trained_regions() if conditions.restrict else {}
-    for name, condition in ranges.items():
-        column = table.index(name, ("given", name))
-        region = table.region(column, condition, ("given", name))
-        regions[column] = region & regions[column] if column in regions else region
-        if regions[column].is_empty:
-            raise InputError(_why_empty(region), ("given", name), "impossible")
-    checks: list[Check] = []
-    if conditions.restrict:
-        is_open = (fixed == OMITTED)[:, 0]
-        facts = [
-            f for f in (*table.facts, *table.orders) if f.share == 1 and is_open[[f.result, *f.inputs]].any()
-        ]
-        checks = [(partial(fact.broken, table.columns), np.inf) for fact in facts]
+    regions = regions_of(table, ranges, conditions.restrict)
+    checks = learned_checks(table, (fixed == OMITTED)[:, 0] & conditions.restrict)
     rules = [table.comparison(rule, ("rules", index)) for index, rule in enumerate(conditions.rules)]
     constrained = partial(Constraints, likelihood, fixed, regions)
     if points and constrained().is_weighed and _are_common(likelihood, fixed, points):
@@ -93,15 +81,36 @@ def from_conditions(likelihood: Likelihood, conditions: Conditions) -> Constrain
     return _with_rules(constrained, checks, rules)
 
 
+def regions_of(table: Table, given: Mapping[str, Any], restrict: bool) -> dict[int, Region]:
+    regions = table.trained_regions() if restrict else {}
+    for name, condition in given.items():
+        column = table.index(name, ("given", name))
+        region = table.region(column, condition, ("given", name))
+        regions[column] = region & regions[column] if column in regions else region
+        if regions[column].is_empty:
+            raise InputError(_why_empty(region), ("given", name), "impossible")
+    return regions
+
+
+def learned_checks(table: Table, is_drawn: Mask) -> list[Check]:
+    """For what held in every training row, and involves a column that is drawn."""
+    facts = (*table.facts, *table.orders)
+    kept = [fact for fact in facts if fact.share == 1 and is_drawn[[fact.result, *fact.inputs]].any()]
+    return [(partial(fact.broken, table.columns), np.inf) for fact in kept]
+
+
+def rule_checks(rules: Sequence[Comparison]) -> list[Check]:
+    return [
+        (partial(_breaks, rule), np.inf if rule.rule.weight is None else rule.rule.weight) for rule in rules
+    ]
+
+
 def _with_rules(
     constrained: Callable[..., Constraints], checks: list[Check], rules: list[Comparison]
 ) -> Constraints:
     """An empty cell breaks no rule. So that it gains nothing by that, such rows keep the share that they
     had."""
-    penalties = [
-        (partial(_breaks, rule), np.inf if rule.rule.weight is None else rule.rule.weight) for rule in rules
-    ]
-    ruled = constrained([*checks, *penalties], [rule for rule in rules if rule.is_equation])
+    ruled = constrained([*checks, *rule_checks(rules)], [rule for rule in rules if rule.is_equation])
     nullable = [index for rule in rules for index in rule.inputs if ruled.table.columns[index].nullable]
 
     def has_empty(cells: Cells) -> Mask:

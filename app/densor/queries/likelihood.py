@@ -13,6 +13,7 @@ from densor.queries.proposal import NOT_A_PREFIX, Proposal, effective_size, log_
 from densor.schemas.errors import InputError
 from densor.schemas.layout import ABSENT, Cells, Encoded, Floats, Mask
 from densor.tables.table import Table
+from densor.tables.text.dates import DAY
 
 PARTICLES = 1024
 """The draws by which a network with one order steps over an unobserved variable."""
@@ -32,11 +33,31 @@ class Likelihood:
         self.programs = Programs(density, runner)
         self.any_order = density.network.any_order
         self.owner = np.array([variable.column for variable in density.layout])
-        self.calendar = np.array([[variable.calendar] for variable in density.layout])
+        self.calendar = np.array(
+            [[v.calendar and not table.columns[v.column].summary] for v in density.layout]
+        )
 
     def log_prob(self, cells: Cells) -> Floats:
         encoded = self.table.encode(cells)
-        return np.asarray(self.marginal(encoded).value.sum(0) + encoded.offset.sum(0))
+        return self.total(cells, encoded, self.marginal(encoded).value)
+
+    def total(self, cells: Cells, encoded: Encoded, terms: Floats) -> Floats:
+        """The records' log-probabilities, from their terms. For events they are conditional on history."""
+        if (events := self.table.events) is None:
+            return np.asarray(terms.sum(0) + encoded.offset.sum(0))
+        own, gap = len(self.table.own_columns), events.place("gap") or 0
+        time = list(self.table.variables_of(events.time))
+        # After an earlier event, the gap stands in for the parts of the time that it fixes.
+        fixed = [
+            at
+            for part, at in enumerate(time)
+            if not (events.gap_in_days and self.table.columns[events.time].cycles.get(part) == DAY)
+        ]
+        instead = terms[self.owner == gap + len(cells)].sum(0) - terms[fixed].sum(0)
+        instead -= 0 if events.gap_in_days else encoded.offset[events.time]
+        return np.asarray(
+            terms[self.owner < own].sum(0) + encoded.offset[:own].sum(0) + np.isfinite(cells[gap]) * instead
+        )
 
     def check_order(self, cells: Cells) -> None:
         if self.density.network.prefix_only:

@@ -4,7 +4,7 @@ The uniforms are fixed, evenly spread points, so that an answer depends on nothi
 """
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from torch.quasirandom import SobolEngine
@@ -107,7 +107,11 @@ def amended(likelihood: Likelihood, cells: Cells, one_pass: Estimate) -> Estimat
         return one_pass
     value, sizes = one_pass.value.copy(), one_pass.effective_sample_size
     sizes = np.full(len(value), np.inf) if sizes is None else sizes.copy()
-    records = Partial.of(likelihood, cells[:, rows], timeless=False)
-    estimates, sizes[rows] = log_marginal(likelihood, records, draws=SCORE_DRAWS)
+    estimate = partial(log_marginal, likelihood, draws=SCORE_DRAWS)
+    known = table.without_outcomes(cells[:, rows])
+    estimates, sizes[rows] = estimate(Partial.of(likelihood, known, timeless=False))
+    if table.events:
+        known[: len(table.own_columns)] = OMITTED
+        estimates -= estimate(Partial.of(likelihood, known, timeless=False))[0]
     value[rows] = np.where(np.isfinite(estimates), estimates, value[rows] + len(pairs) * LOG_UNSEEN)
     return Estimate(value, sizes)

@@ -35,7 +35,7 @@ _REASON = {
 
 class Scores(NamedTuple):
     names: Sequence[str]
-    """The table's columns, which the masks run along."""
+    """The columns that the masks run along. `unseen` stops short of the entities."""
     log_prob: Floats
     p_value: Floats
     risk: Floats

@@ -17,7 +17,7 @@ from densor.tables.columns.number import Number
 def typical_values(likelihood: Likelihood, cells: Cells, index: int, quick: bool = False) -> Floats:
     """For each row, given its other cells. It is never the pool of rare labels, unless there is no other."""
     table = likelihood.table
-    column = table.columns[index]
+    column, cells = table.columns[index], table.without_outcomes(cells)
     if likelihood.density.network.prefix_only:
         cells = np.where(np.arange(len(cells))[:, None] < index, cells, OMITTED)
     if quick and likelihood.any_order and isinstance(column, PlainColumn):

@@ -1,14 +1,35 @@
 """What a user may say about training. Every setting has a default that suits the data."""
 
+import re
+from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import Field, FiniteFloat, PositiveInt
+from pydantic import BeforeValidator, Field, FiniteFloat, PositiveInt
 
 from densor.schemas.choices import Device as Device
 from densor.schemas.choices import Family as Family
 from densor.schemas.conditions import Strict
 
 Units = Annotated[int, Field(gt=0, le=256)]
+
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = r"^[0-9]{1,9}(\.[0-9]+)?[smhdw]$"
+
+
+def _as_tuple(names: object) -> object:
+    return (names,) if isinstance(names, str) else names
+
+
+def _as_duration(value: object) -> object:
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():.0f}s"
+    words = re.fullmatch(
+        r"([0-9.]+) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?", str(value).strip().lower()
+    )
+    if not words and str(value) != "0":
+        raise ValueError("expected a duration such as 7d, 12h or 30m")
+    return words[1] + words[2][0] if words else "0s"
 
 
 class Architecture(Strict):
@@ -57,6 +78,13 @@ class TrainOptions(Strict):
     normal: dict[str, str] = Field(default={})
     label: str | None = None
     """`COLUMN` or `COLUMN=VALUE`: the rows that are known anomalies."""
+    entity: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = Field(default=(), max_length=3)
+    time: str | None = None
+    label_delay: Annotated[str, Field(pattern=_DURATION), BeforeValidator(_as_duration)] | None = None
     timezone: str | None = None
     device: Device = "auto"
     recipe: Recipe = Recipe()
+
+    @property
+    def delay_seconds(self) -> float | None:
+        return float(self.label_delay[:-1]) * _SECONDS[self.label_delay[-1]] if self.label_delay else None

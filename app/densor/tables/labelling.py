@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
+from densor.tables.names import unknown_column
 from densor.tables.text.numbers import PLAIN
 from densor.tables.text.spelling import MISSING, TRUTH, folded, shown
 
@@ -79,3 +80,15 @@ def _check_yes_or_no(name: str, gists: Mapping[str, object]) -> None:
                 f"column {name!r} holds {shown(text)}, which is neither yes nor no; "
                 f"say which value marks an anomaly with --label {name}=VALUE"
             )
+
+
+def is_normal(frame: pl.DataFrame, normal: Mapping[str, str]) -> NDArray[np.bool_]:
+    """The rows that `--normal` selects."""
+    for name in normal:
+        if name not in frame.columns:
+            raise unknown_column(name, frame.columns, ("--normal",))
+    chosen = Labelling(normal, NORMAL).verdicts(frame) == NORMAL
+    if normal and not chosen.any():
+        wanted = " and ".join(f"{name} = {value!r}" for name, value in normal.items())
+        raise InputError(f"no row has {wanted}", ("--normal",))
+    return np.asarray(chosen)

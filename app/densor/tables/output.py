@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     first_row: int = 0
     people: Indices | None = None
     """For each row, a number that the rows of one person share."""
+    partners: tuple[Indices, ...] = ()
+    """The same for a history's other entities, which all parts of a sample have in common."""
 
 
 class RowMaker:
@@ -105,6 +107,10 @@ class RowMaker:
         main = np.arange(rows) if origin.people is None else np.unique(origin.people, return_inverse=True)[1]
         for place, people in enumerate(self.people):
             rng, ids = np.random.default_rng([origin.first_row, place, origin.seed]), main
+            if 0 < place <= len(origin.partners):
+                shared, places = np.unique(origin.partners[place - 1], return_inverse=True)
+                owners |= dict.fromkeys(people.columns, (shared, places))
+                continue
             if people.per_person:
                 counts = (1 + rng.poisson(people.per_person - 1, rows)).clip(max=_MOST_PER_PERSON)
                 ids = main * _MOST_PER_PERSON + rng.integers(counts[main])

@@ -14,7 +14,7 @@ from densor.schemas.errors import InputError, Location
 from densor.schemas.frozen import Frozen
 from densor.schemas.layout import OMITTED, Cells, Encoded, Floats, Layout, Mask
 from densor.schemas.validation import located
-from densor.tables.columns.base import LOG_UNSEEN
+from densor.tables.columns.base import LOG_UNSEEN, Column
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.left_out import LeftOut
 from densor.tables.columns.number import Number
@@ -23,6 +23,7 @@ from densor.tables.compatibility import refusals
 from densor.tables.conditions import regions
 from densor.tables.conditions.regions import Region
 from densor.tables.conditions.rules import Comparison, names_in
+from densor.tables.events import Events
 from densor.tables.names import unknown_column
 from densor.tables.output import Origin, RowMaker
 from densor.tables.parser import Parser, Record
@@ -53,10 +54,40 @@ class Table(Frozen):
     invariants: tuple[Annotated[EmptyWhen | ValidDate, Field(discriminator="kind")], ...] = ()
     orders: tuple[Order, ...] = ()
     people: tuple[People, ...] = ()
+    events: Events | None = None
 
     @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def own_columns(self) -> list[Column]:
+        """Without the summaries of history."""
+        return [column for column in self.columns if not column.summary]
+
+    @cached_property
+    def asked_for(self) -> list[str]:
+        """The columns that a whole record has, in the order of `missing`."""
+        entities = self.events.entities if self.events else ()
+        return [*(column.name for column in self.own_columns), *(entity.name for entity in entities)]
+
+    def missing(self, cells: Cells) -> Mask:
+        """The columns that each record omits. An omitted entity shows in its summaries."""
+        if (events := self.events) is None:
+            return np.equal(cells, OMITTED)
+        unnamed = cells[events.firsts] == OMITTED
+        return np.vstack(
+            [cells[: len(self.own_columns)] == OMITTED, unnamed & (cells[events.time] != OMITTED)]
+        )
+
+    def known_name(self, name: str) -> str | None:
+        """The training data's name for one of a source's columns."""
+        return self._parser.names.find(name)
+
+    def without_outcomes(self, cells: Cells) -> Cells:
+        """For a question about a column, which they would give away."""
+        outcomes = np.array([[column.summary == "outcome"] for column in self.columns])
+        return np.where(outcomes, OMITTED, cells) if self.events else cells
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -107,9 +138,9 @@ class Table(Frozen):
         return [index for index, column in enumerate(self.columns) if column.is_noisy or index in results]
 
     def beyond_training(self, cells: Cells) -> Mask:
-        """The rows that lie outside the trained period."""
-        beyond = np.zeros(cells.shape[1], bool)
-        for index, column in enumerate(self.columns):
+        """The rows that lie outside the trained period. An event is placed by its history instead."""
+        beyond = np.full(cells.shape[1], self.events is not None)
+        for index, column in enumerate(self.own_columns):
             if column.calendar or column.scale == "date":
                 low, high = column.extent
                 values = column.ordinary(cells[index]) if column.ordered else cells[index]
@@ -133,7 +164,7 @@ class Table(Frozen):
         raise unknown_column(name, [*self.names, *(column.name for column in self.left_out)], loc)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [column.describe() for column in self.columns]
+        return [column.describe() for column in self.own_columns]
 
     def describe_facts(self) -> list[dict[str, Any]]:
         """The relations and invariants in words, each with the share of training rows that it holds in."""
@@ -148,7 +179,7 @@ class Table(Frozen):
 
     def refusals(self, successor: "Table") -> list[str]:
         """Why `successor` would reject records that this table accepts."""
-        return refusals([*self.columns, *self.left_out], [*successor.columns, *successor.left_out])
+        return refusals([*self.own_columns, *self.left_out], [*successor.own_columns, *successor.left_out])
 
     @cached_property
     def _parser(self) -> Parser:
@@ -176,7 +207,7 @@ class Table(Frozen):
         records = []
         for row, record in zip(cells.T.tolist(), sent, strict=True):
             values = {known: record[name] for name, known in self._parser.names.match(list(record)).items()}
-            for column, cell in zip(self.columns, row, strict=True):
+            for column, cell in zip(self.own_columns, row, strict=False):
                 if cell != OMITTED:
                     values[column.name] = column.as_written(cell, values.get(column.name))
             records.append(values)
@@ -224,6 +255,8 @@ class Table(Frozen):
         affected = np.eye(len(self.columns), dtype=bool)
         for index, sources in enumerate(self.sources):
             affected[index, list(sources)] = True
+        for place, summary in enumerate(self.events.summaries if self.events else (), len(self.own_columns)):
+            affected[place, summary.column] |= summary.kind in ("deviation", "seen")
         return affected
 
     @cached_property

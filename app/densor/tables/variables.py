@@ -18,6 +18,11 @@ ColumnNoise = Callable[[int], Floats]
 """Gives a column's uniform random number for each row."""
 
 
+def _stage(column: Column, part: int) -> int:
+    """Nothing may be conditional on the calendar, and only the calendar on an outcome."""
+    return 2 * (column.parts[part].calendar and column.summary is None) + (column.summary == "outcome")
+
+
 class Variables:
     """Variables follow `order`, except that derived ones come later, and those of the calendar last."""
 
@@ -41,7 +46,7 @@ class Variables:
             *(i for i in self.in_order if i in self.relations),
         ]
         entries = [(index, place) for index in ranked for place in range(len(columns[index].parts))]
-        entries.sort(key=lambda entry: columns[entry[0]].parts[entry[1]].calendar)
+        entries.sort(key=lambda entry: _stage(columns[entry[0]], entry[1]))
         self.parts = [columns[index].parts[place] for index, place in entries]
         self.owners = np.array([index for index, _ in entries])
         at = {entry: variable for variable, entry in enumerate(entries)}

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from densor.density import families
 from densor.density.density import Density
 from densor.engine.runner import Runner, pick_device
 from densor.model import Model
 from densor.queries.likelihood import Likelihood
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
-from densor.tables.inference import infer_table
+from densor.tables.io.frames import to_polars
 from densor.training.calibrate import calibrated
-from densor.training.fit import Training, hold_out, usable_rows
+from densor.training.data import TrainingData, settled
+from densor.training.fit import Training, hold_out
 from densor.training.sizing import size
 
 
@@ -23,23 +24,22 @@ class Blueprint:
     """The columns and the network that `densor train` would make for this data and these options."""
 
     def __init__(self, data: Any, options: TrainOptions) -> None:
-        frame, _ = usable_rows(data, options, "training")
-        self.table = infer_table(frame, options)
-        self._job = Training(self.table, frame, options, size(self.table.layout, frame.height, options))
+        options = settled(options, frame := to_polars(data))
+        rows = TrainingData.read(frame, options)
+        self.table, self._job = (
+            rows.table,
+            Training(rows, options, size(rows.table.layout, len(rows.normal), options)),
+        )
 
     def density(self) -> Density:
         """An untrained module. Its `state_dict` has the names and shapes that `model` takes."""
-        job = self._job
-        return families.build(
-            job.options.family, self.table.layout, job.recipe.architecture, job.recipe.schedule.dropout
-        )
+        return self._job.untrained()
 
     def tensors(self) -> list[Tensor]:
         """The training rows as the density's `objective` takes them, with rows on the last axis."""
-        return [
-            torch.from_numpy(array)
-            for array in self.table.encode(self.table.parse(self._job.frame, {})).inputs
-        ]
+        rows = self._job.data
+        cells = rows.cells(np.sort(rows.normal), told=True)
+        return [torch.from_numpy(array) for array in self.table.encode(cells).inputs]
 
     def model(self, state_dict: Mapping[str, Tensor], valid: Any) -> Model:
         """The weights, with p-values calibrated on `valid`: rows that they were not trained on."""
@@ -50,7 +50,7 @@ class Blueprint:
         likelihood = Likelihood(self.table, density, Runner(pick_device(job.options.device)).eager())
         final = job.fold(likelihood, index, held_out)
         model = calibrated(final, [final], job.options, job.recipe.architecture)
-        model.card.rows = job.frame.height
+        model.card.rows = len(job.data.normal)
         return model
 
 

@@ -111,6 +111,11 @@ class Trainer:
         self.spare_steps = spare_rows / schedule.batch_size
         self.owner = np.array([variable.column for variable in density.layout])
 
+    @torch.no_grad()
+    def start_from_marginals(self, train: TrainingRows) -> None:
+        state = torch.tensor(train.encode(train.index[:CHECKED_ROWS]).state)
+        self.density.network.output_bias.copy_(self.density.initial_outputs(state))
+
     def run(
         self,
         train: TrainingRows,
@@ -121,8 +126,6 @@ class Trainer:
         """Leaves the best weights in the density; without `valid`, those at `stop_at` of the schedule."""
         deadline = time.perf_counter() + (self.seconds or np.inf)
         seen = train.encode(train.index[:CHECKED_ROWS])
-        with torch.no_grad():
-            self.density.network.output_bias.copy_(self.density.initial_outputs(torch.tensor(seen.state)))
         step = Step(self.density, self.schedule, self.device)
         average = copy.deepcopy(self.density).eval().requires_grad_(False)
         averaged: list[Tensor] = list(average.parameters())

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -45,6 +45,8 @@ class Column(Frozen):
     calendar: bool = False
     """Whether it only moves with the calendar or the row order, so that new values are no surprise."""
 
+    summary: Literal["context", "outcome"] | None = None
+    """For a summary of history, whether the table's own columns are conditional on it or it on them."""
     anchor: int | None = None
     """The column that it is measured from."""
     spelling: Spelling | None = None

@@ -12,7 +12,9 @@ _TOLERATED_SPREAD = 1.5
 """A gap keeps two times in order, so it is preferred even where it spreads a little more than the time."""
 
 
-def link(times: dict[int, Time], cells: dict[int, Floats], people: Indices | None) -> dict[int, Time]:
+def link(
+    times: dict[int, Time], cells: dict[int, Floats], people: Indices | None, root: str | None
+) -> dict[int, Time]:
     """Grows a tree of the tightest gaps from the fullest, earliest time, as Prim's algorithm does."""
     linked = {index: time for index, time in times.items() if time.kind == "time"}
     ordinary = {index: time.ordinary(cells[index]) for index, time in times.items()}
@@ -20,6 +22,7 @@ def link(times: dict[int, Time], cells: dict[int, Floats], people: Indices | Non
     def precedence(index: int) -> tuple[float, ...]:
         time, empty = times[index], np.isnan(ordinary[index])
         return (
+            time.name != root,
             bool(empty.any()),
             time.kind == "date",
             0.0 if empty.all() else float(np.median(ordinary[index][~empty])),

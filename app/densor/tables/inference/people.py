@@ -35,11 +35,19 @@ class Found(NamedTuple):
 
 
 def find_people(
-    frame: pl.DataFrame, stated: Collection[str], cleared: Collection[str], known: Collection[str]
+    frame: pl.DataFrame,
+    stated: Collection[str],
+    cleared: Collection[str],
+    known: Collection[str],
+    entities: Sequence[str],
 ) -> Found:
     """`stated` columns are personal and `cleared` ones are not. `known` ones were personal in the last
     version."""
-    candidates = [series for series in frame if is_flat(series) and series.name not in cleared]
+    candidates = [
+        series
+        for series in frame
+        if is_flat(series) and (series.name not in cleared or series.name in entities)
+    ]
     found: dict[str, Personal] = {}
     for series in candidates:
         checkpoint()
@@ -54,8 +62,14 @@ def find_people(
             why and Personal("identifier" if _is_discrete(series) else "detail", why)
         ):
             found[series.name] = form._replace(why=why or form.why)
+    for name in entities:
+        found[name] = found.get(name, Personal("identifier", ""))._replace(
+            why="an entity, known by its history", rank=0
+        )
     ids = {name: _ids(frame[name]) for name in found}
-    repeating = [name for name in found if _LEAST_REPEATS * (ids[name].max() + 1) <= len(ids[name])]
+    repeating = [
+        name for name in found if name in entities or _LEAST_REPEATS * (ids[name].max() + 1) <= len(ids[name])
+    ]
     if any(form.rank == 0 and name not in repeating for name, form in found.items()):
         # Each row is somebody else, and two of them only happen to share a first name.
         repeating = [name for name in repeating if found[name].rank < 2]
@@ -67,7 +81,7 @@ def find_people(
                 ids[series.name] = own
                 repeating.append(series.name)
                 break
-    people = _sets(repeating, found, ids)
+    people = _sets(repeating, found, ids, entities)
     names = [
         text
         for name, form in found.items()
@@ -120,12 +134,13 @@ def _is_one_to_one(people: Indices, other: Indices) -> bool:
 
 
 def _sets(
-    names: Sequence[str], found: Mapping[str, Personal], ids: Mapping[str, Indices]
+    names: Sequence[str], found: Mapping[str, Personal], ids: Mapping[str, Indices], entities: Sequence[str]
 ) -> tuple[People, ...]:
     """Each set is led by the column that best tells people apart, and holds those that it fixes."""
     waiting = sorted(
         names, key=lambda name: (ids[name].max() + 1 < FEWEST_PEOPLE, found[name].rank, -ids[name].max())
     )
+    waiting = [*entities, *(name for name in waiting if name not in entities)]
     sets: list[People] = []
     while waiting:
         leader = waiting.pop(0)
@@ -134,6 +149,7 @@ def _sets(
             for name in waiting
             if found[leader].rank == 2 or _fixes(ids[leader], ids[name]) >= _NEARLY_UNIQUE
         ]
+        members = [name for name in members if name not in entities]
         waiting = [name for name in waiting if name not in members]
         people = People.of((leader, *members), ids[leader])
         if sets and _fixes(ids[leader], main := ids[sets[0].columns[0]]) >= _NEARLY_UNIQUE:

@@ -27,7 +27,7 @@ from densor.tables.inference.orders import find_orders
 from densor.tables.inference.people import find_people, traits
 from densor.tables.inference.relations import find_invariants, find_relations
 from densor.tables.inference.spellings import first_reading, settled
-from densor.tables.labelling import Labelling, gist
+from densor.tables.labelling import Labelling
 from densor.tables.names import unknown_column
 from densor.tables.parser import Parser
 from densor.tables.relations.lookup import Lookup
@@ -53,10 +53,19 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
         frame,
         stated=[name for name, kind in asked.items() if kind == "personal"],
         cleared=[name for name, kind in asked.items() if kind not in (None, "personal", "id")],
-        known=[name for name, column in old.items() if column.kind == "personal"],
+        known=[
+            name
+            for name, column in old.items()
+            if column.kind == "personal" and "an entity" not in column.reason
+        ],
+        entities=options.entity,
     )
     # An ignored or stated column still says whose a row is.
-    set_aside = {name: column for name, column in personal.columns.items() if asked[name] != "id"} | set_aside
+    set_aside = {
+        name: column
+        for name, column in personal.columns.items()
+        if asked[name] != "id" or name in options.entity
+    } | set_aside
     found = _columns(frame, set_aside, asked, old, options.timezone, personal.ids)
     left_out = tuple(column for column in found if isinstance(column, LeftOut))
     columns = [column for column in found if not isinstance(column, LeftOut)]
@@ -69,7 +78,7 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
     rows = min(_SURVEYED_ROWS, _SURVEYED_CELLS // len(columns))
     spread = parser.parse(frame.gather_every(frame.height // rows + 1), {})
     columns = _with_calendar(columns, spread, parser.parse(frame.head(_HEAD_ROWS), {}), options)
-    columns = _linked(columns, frame, personal.ids)
+    columns = _linked(columns, frame, personal.ids, options.time)
     spread = spread[:, np.random.default_rng(0).permutation(spread.shape[1])]
     whole = lru_cache(8)(lambda index: columns[index].parse_series(frame[columns[index].name]))
     # A pure density has no point masses, and so no relations either.
@@ -160,10 +169,12 @@ def load_table(document: Mapping[str, Any]) -> Table:
     return (ImageTable if "shape" in document else Table).model_validate(document)
 
 
-def _linked(columns: list[Column], frame: pl.DataFrame, people: Indices | None) -> list[Column]:
+def _linked(
+    columns: list[Column], frame: pl.DataFrame, people: Indices | None, root: str | None
+) -> list[Column]:
     times = {index: column for index, column in enumerate(columns) if isinstance(column, Time)}
     linked = link(
-        times, {index: time.parse_series(frame[time.name]) for index, time in times.items()}, people
+        times, {index: time.parse_series(frame[time.name]) for index, time in times.items()}, people, root
     )
     return [linked.get(index, column) for index, column in enumerate(columns)]
 
@@ -179,7 +190,11 @@ def _check_size(frame: pl.DataFrame) -> None:
 
 def _check_options(frame: pl.DataFrame, options: TrainOptions) -> None:
     names = set(frame.columns)
-    for option, named in ("--ignore", options.ignore), ("--type", options.types.keys() - {"*"}):
+    for option, named in (
+        ("--ignore", options.ignore),
+        ("--type", options.types.keys() - {"*"}),
+        ("--entity", options.entity),
+    ):
         for name in named:
             if name not in names:
                 raise unknown_column(name, names, (option,))
@@ -190,18 +205,3 @@ def _check_options(frame: pl.DataFrame, options: TrainOptions) -> None:
         raise InputError(
             f"no zone named {options.timezone!r}; use a name such as Europe/Paris", ("--timezone",)
         )
-
-
-def normal_rows(frame: pl.DataFrame, options: TrainOptions) -> pl.DataFrame:
-    """The rows that `--normal` selects. 0, 0.0, false and no are one value here."""
-    keep = np.ones(frame.height, bool)
-    for name, wanted in options.normal.items():
-        if name not in frame.columns:
-            raise unknown_column(name, frame.columns, ("--normal",))
-        text = frame[name].cast(pl.String).fill_null("")
-        spellings = text.unique().to_list()
-        matches = [s for s in spellings if gist(s) == gist(wanted)]
-        keep &= text.is_in(matches).to_numpy()
-        if not keep.any():
-            raise InputError(f"no row has {name} = {wanted!r}", ("--normal",))
-    return frame.filter(keep) if options.normal else frame

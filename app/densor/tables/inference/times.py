@@ -12,7 +12,7 @@ from densor.tables.columns.base import PRIVACY_FLOOR, DType, stored_dtype
 from densor.tables.columns.clock import LAST
 from densor.tables.columns.time import HOUR, Time
 from densor.tables.inference.headers import may_name_a_code, names_a_date, names_a_time
-from densor.tables.inference.spellings import last_year
+from densor.tables.inference.spellings import first_reading, last_year
 from densor.tables.text.dates import DAY, DIGIT_FORMATS, EPOCH, NEVER, DateSpelling
 from densor.tables.text.series import is_text
 from densor.tables.text.spelling import without_missing
@@ -199,3 +199,15 @@ def _written_form(
     keeps_type = series.dtype.is_temporal() or (series.dtype.is_numeric() and spelling.digits)
     dtype = stored_dtype(series.dtype) if keeps_type else dtypes[kind]
     return {"kind": kind, "dtype": dtype, "zone": (zone or own_zone) if kind == "timestamp" else None}
+
+
+def holds_times(series: pl.Series) -> bool:
+    """Whether inference would take it for dates or timestamps."""
+    if series.dtype.is_numeric():
+        return is_epoch(series) or is_serial(series) or digit_format(series) is not None
+    reading = first_reading(series, None, None) if is_text(series) else None
+    if reading is None:
+        return series.dtype in (pl.Date, pl.Datetime)
+    if isinstance(reading.spelling, DateSpelling):
+        return not series.cast(pl.String).str.contains(r"^\s*[0-9]{1,2}:").any()
+    return holds_times(series.cast(pl.String).cast(pl.Float64, strict=False).drop_nulls())

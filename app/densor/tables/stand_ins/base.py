@@ -27,10 +27,10 @@ class Dice:
 
     def bits(self, purpose: int | Indices) -> NDArray[np.uint64]:
         """SplitMix64 (Steele, Lea and Flood, 2014). An array of purposes gives (rows, purposes)."""
-        state = _mixed(self.index.astype(np.uint64) ^ _mixed(np.array([self.seed], np.uint64)))
+        state = mixed(self.index.astype(np.uint64) ^ mixed(np.array([self.seed], np.uint64)))
         purposes = np.atleast_1d(purpose).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = _mixed(state[:, None] + purposes)
-        return mixed if np.ndim(purpose) else mixed[:, 0]
+        bits = mixed(state[:, None] + purposes)
+        return bits if np.ndim(purpose) else bits[:, 0]
 
     def uniform(self, purpose: int | Indices) -> Floats:
         return np.asarray((self.bits(purpose) >> np.uint64(11)) / 2.0**53)
@@ -39,7 +39,7 @@ class Dice:
         return (self.uniform(purpose) * count).astype(np.int64)
 
 
-def _mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
     return state ^ state >> np.uint64(31)
