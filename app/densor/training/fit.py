@@ -138,6 +138,8 @@ def fit(
     anomalies = KnownAnomalies(rows.cells(rows.anomalies), rate) if options.label else None
     model = calibrated(final, folds, options, recipe.architecture, anomalies)
     model.card.rows, model.card.curve = len(rows.normal), outcome.curve
+    usual = size(rows.table.layout, len(rows.normal), TrainOptions(family=options.family))
+    model.card.metrics["default_steps"] = usual.schedule.steps
     model.card.metrics["train_seconds"] = time.perf_counter() - start
     return model
 

@@ -156,6 +156,10 @@ class Column(Frozen):
         """For a time that has a week, the moves that reach every other weekday and hour."""
         return np.empty(0)
 
+    def weeks_later(self, cells: Floats, weeks: Floats) -> Floats:
+        """For a time, the same weekday and time of day so many weeks on."""
+        raise NotImplementedError
+
     @property
     def cycles(self) -> dict[int, float]:
         """By their place among its parts, the seconds in which those that go round do so."""

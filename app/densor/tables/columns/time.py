@@ -86,6 +86,9 @@ class Time(Clock):
         reach = 3.5 * DAY // step
         return np.arange(-reach, reach + 1) * step if "week" in self.pieces else np.empty(0)
 
+    def weeks_later(self, cells: Floats, weeks: Floats) -> Floats:
+        return zones.to_instant(zones.to_wall_clock(cells, self.zone) + 7 * DAY * weeks, self.zone)
+
     @property
     def cycles(self) -> dict[int, float]:
         lengths = {"hour": DAY, "weekday": 7 * DAY}
@@ -286,6 +289,8 @@ class Time(Clock):
     def describe(self) -> dict[str, Any]:
         low, high, *sentinels = self.to_values(np.array([self.low, self.high, *self.sentinels]))
         facts = {"min": low, "max": high, "step": self.step, "zone": self.zone}
+        if self.epoch or self.spelling.digits:
+            facts |= {"epoch": self.epoch, "digits": self.spelling.digits}
         return super().describe() | facts | ({"point_masses": sentinels} if sentinels else {})
 
 
