@@ -1,43 +1,32 @@
 """densor evaluate, from a file to the figures and the page."""
 
 import re
+import shutil
 
 import numpy as np
 import polars as pl
 import pytest
+from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
+import densor
 from densor.cli.main import run
-from densor.evaluation.measure import evaluate
+from densor.evaluation.findings import Grade
+from densor.evaluation.fit_check import fit_findings
+from densor.evaluation.measure import measure
+from densor.evaluation.report import evaluate
+from densor.model import Model
 from densor.registry.store import Registry
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.training.fit import fit
-
-MARKUP = '"><script>alert(1)</script>'
-
-
-def payments(rows, seed, frauds=0):
-    """The fee follows the amount, except in the first `frauds` rows."""
-    rng = np.random.default_rng(seed)
-    amount, is_fraud = rng.normal(100, 20, rows), np.arange(rows) < frauds
-    return pl.DataFrame(
-        {
-            "amount": amount.round(2),
-            "fee": (amount / 10 + rng.normal(0, 0.2, rows) + 3 * is_fraud).round(2),
-            MARKUP: rng.choice([MARKUP, "web"], rows),
-            "at": (1_700_000_000 + rng.integers(0, 10**7, rows))
-            .astype("datetime64[s]")
-            .astype("datetime64[ms]"),
-            "fraud": is_fraud.astype(int),
-        }
-    )
+from tests.evaluation.payments import MARKUP, payments
 
 
 @pytest.fixture(scope="module")
 def model():
     return fit(
-        payments(4000, 0, 40), TrainOptions(normal={"fraud": "0"}, recipe={"schedule": {"steps": 150}})
+        payments(4000, 0, 40), TrainOptions(normal={"fraud": "0"}, recipe={"schedule": {"steps": 400}})
     )
 
 
@@ -48,7 +37,7 @@ def held_out():
 
 @pytest.fixture(scope="module")
 def evaluation(model, held_out):
-    return evaluate(model, held_out, "fraud")
+    return measure(model, held_out, "fraud")
 
 
 @pytest.fixture
@@ -67,56 +56,121 @@ def command(model, held_out, tmp_path, monkeypatch, capsys):
 
 def test_likelihood_is_of_the_normal_rows_and_beats_independent_columns(model, held_out, evaluation):
     expected = model.log_prob(held_out.filter(fraud=0)).mean()
-    assert evaluation.log_likelihood == pytest.approx(expected, abs=1e-3)
-    assert evaluation.log_likelihood > evaluation.independent_log_likelihood + 1
-    assert evaluation.calibration.rows == 570
+    assert evaluation.log_likelihood.value == pytest.approx(expected, abs=1e-3)
+    assert evaluation.log_likelihood.value > evaluation.independent_log_likelihood.value + 1
+    assert evaluation.normal_rows == 570
 
 
 def test_detection_ranks_by_the_risk_that_scoring_gives(model, held_out, evaluation):
     expected = roc_auc_score(held_out["fraud"], model.score(held_out)["risk"])
-    assert evaluation.detection.auroc == pytest.approx(expected, abs=1e-3)
+    assert evaluation.detection.auroc.value == pytest.approx(expected, abs=1e-3)
     assert expected > 0.95
 
 
-def test_unusual_rows_keep_their_place_across_batches(model, held_out, evaluation):
-    risk = model.score(held_out)["risk"]
-    assert [case.risk for case in evaluation.unusual] == pytest.approx(
-        risk.sort(descending=True)[:20], rel=1e-3
-    )
-    for case in evaluation.unusual:
-        assert case.record == held_out.row(case.row, named=True)
-    assert evaluation.unusual[0].reasons[0]["column"] in ("fee", "amount")
+def test_look_alikes_are_folded_and_rows_keep_their_place_across_batches(model, held_out, monkeypatch):
+    monkeypatch.setattr("densor.evaluation.measure.batch_rows", lambda _: 256)
+    burst = pl.concat([held_out.head(1)] * 25).with_columns(amount=900.0 + pl.int_range(25) / 10)
+    rows = pl.concat([held_out[:300], burst, held_out[300:]])
+    unusual, risk = measure(model, rows, "fraud").unusual, model.score(rows)["risk"]
+    assert [case.look_alikes for case in unusual if case.record["amount"] >= 900] == [24]
+    assert unusual[0].risk == pytest.approx(risk.max(), rel=1e-3)
+    for case in unusual:
+        assert case.record == rows.row(case.row, named=True)
+        assert case.risk == pytest.approx(risk[case.row], rel=1e-3)
+    assert unusual[0].reasons[0]["column"] in ("fee", "amount")
 
 
 def test_a_column_absent_from_the_file_is_marginalised_and_named(model, held_out):
-    found = evaluate(model, held_out.drop("fee", "fraud"))
-    assert found.detection is None
-    assert [column.name for column in found.columns] == ["amount", MARKUP, "at"]
+    found = measure(model, held_out.drop("fee", "fraud"))
+    assert (found.detection, found.drifted) == (None, [])
+    assert {column.name for column in found.columns} == {"amount", MARKUP, "at"}
     assert "fee" in next(found.notices)
 
 
-def test_labels_spelt_otherwise_than_in_training_are_named(model, held_out, evaluation):
-    found = evaluate(model, held_out.head(100).with_columns(pl.col(MARKUP) + "."))
-    assert list(found.notices) == [
-        f"100% of values in {MARKUP!r} are new to the model. Are they spelt as in training?"
-    ]
-    assert list(evaluation.notices) == []
+def test_a_good_model_is_sound_for_both_uses(model, held_out):
+    report = evaluate(model, held_out, "fraud")
+    assert (report.scoring.grade, report.synthetic.grade) == (Grade.SOUND, Grade.SOUND)
+    assert fit_findings(model) == []
 
 
-def test_a_label_that_the_model_learned_is_hidden_from_it(penguins_model, penguins):
-    found = evaluate(penguins_model, penguins, "species=Chinstrap")
-    blind = penguins_model.score(penguins.drop("species"))["risk"]
-    assert found.detection.auroc == pytest.approx(
-        roc_auc_score(penguins["species"] == "Chinstrap", blind), abs=1e-3
-    )
-    assert found.compared_rows == penguins.height
-    assert "as many rows as the training data" in next(found.notices)
+@pytest.mark.parametrize(
+    ("change", "grade", "cause"),
+    [
+        (lambda rows: rows.with_columns(pl.col("amount") + 30), Grade.NOT_TO_BE_USED, "drifted.*in amount"),
+        (
+            lambda rows: rows.with_columns(pl.col("fee").shuffle(0)),
+            Grade.NOT_TO_BE_USED,
+            "1% is expected|fee",
+        ),
+        (lambda rows: rows.with_columns(pl.col(MARKUP) + "."), Grade.NOT_TO_BE_USED, '100% of "><script>'),
+        (lambda rows: rows.head(100), Grade.DOUBTFUL, "100 normal rows are too few"),
+    ],
+    ids=["shifted", "unrelated", "respelt", "few"],
+)
+def test_a_file_that_does_not_fit_gets_a_verdict_with_its_cause(model, held_out, change, grade, cause):
+    report = evaluate(model, change(held_out.filter(fraud=0)))
+    for verdict in (report.scoring, report.synthetic):
+        assert verdict.grade == grade
+        assert re.search(cause, str(verdict))
+        assert verdict.findings[0].advice
+
+
+def test_labels_that_the_score_cannot_find_count_against_it(model):
+    rows = payments(3000, 2).with_columns(fraud=pl.int_range(3000) % 10 == 0)
+    assert "Scoring: not to be used\n- It does not find" in str(evaluate(model, rows, "fraud"))
+
+
+def with_card(model, **changes):
+    return Model(model.likelihood, model.detector, model.card.model_copy(update=changes))
+
+
+def test_a_model_that_copies_is_not_to_be_shared(model, held_out):
+    copier = with_card(model, metrics=model.card.metrics | {"nearer_training": 0.95})
+    report = evaluate(copier, held_out)
+    assert (report.scoring.grade, report.synthetic.grade) == (Grade.SOUND, Grade.NOT_TO_BE_USED)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [({"recipe": {"schedule": {"steps": 1}}}, "more steps"), ({"max_time": 0.01}, "--max-time")],
+)
+def test_a_fit_that_was_cut_short_says_so(options, advice):
+    [finding] = fit_findings(densor.fit(payments(2500, 0), ignore=["fraud", "at"], **options))
+    assert finding.grade == Grade.NOT_TO_BE_USED
+    assert advice in finding.advice
+
+
+def test_one_step_is_not_to_be_used_even_where_its_figures_pass(model, held_out):
+    report = evaluate(with_card(model, curve=[model.card.curve[0].model_copy(update={"step": 1})]), held_out)
+    assert (report.scoring.grade, report.synthetic.grade) == (Grade.NOT_TO_BE_USED, Grade.NOT_TO_BE_USED)
+
+
+def test_a_model_that_knows_no_dependence_is_doubted(model, held_out):
+    [finding] = fit_findings(with_card(model, metrics=model.card.metrics | {"gain": 0.01}))
+    assert "learned little" in finding.why
+    assert "learned little" in str(evaluate(model, held_out.drop("fee", "fraud")).scoring)
+
+
+def test_a_label_that_the_model_learned_is_hidden_and_alpha_still_holds():
+    learned = densor.fit(payments(6000, 0, 300), ignore=["at"], recipe={"schedule": {"steps": 300}})
+    rows = payments(8000, 1, 400)
+    report = evaluate(learned, rows.rename(str.upper), "FRAUD")
+    found, blind = report.figures, learned.score(rows.drop("fraud"))
+    assert found.detection.auroc.value == pytest.approx(roc_auc_score(rows["fraud"], blind["risk"]), abs=1e-3)
+    assert found.levels[0.01].false_alarms.value == pytest.approx(blind["anomaly"][400:].mean(), abs=1e-3)
+    assert found.levels[0.01].false_alarms.value < 0.015
+    assert (found.compared_rows, found.drifted, found.absent) == (8000, [], [])
+    assert "learned fraud as a column" in str(report.scoring)
+
+
+def test_the_training_file_is_suspected(penguins_model, penguins):
+    assert "as many rows as the training data" in str(evaluate(penguins_model, penguins).synthetic)
 
 
 def test_a_bad_cell_is_placed_in_the_whole_file(model, held_out):
     broken = held_out.with_columns(held_out["fee"].cast(pl.String).scatter(500, "abc"))
     with pytest.raises(InputError, match="record 501, column 'fee'"):
-        evaluate(model, broken)
+        measure(model, broken)
 
 
 def test_the_command_prints_figures_and_writes_a_page_that_stands_alone(command, evaluation, tmp_path):
@@ -124,12 +178,15 @@ def test_the_command_prints_figures_and_writes_a_page_that_stands_alone(command,
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert status == 0
     for figure in (
-        evaluation.detection.auroc,
-        evaluation.detection.average_precision,
-        evaluation.log_likelihood,
+        evaluation.detection.auroc.value,
+        evaluation.detection.average_precision.value,
+        evaluation.log_likelihood.value,
     ):
         assert f"{figure:.3f}" in printed
         assert f"{figure:.3f}" in page
+    for text in ("Scoring: sound", "Synthetic data: sound", "in 10,000 rows"):
+        assert text in printed
+        assert text in page
     assert "&lt;script&gt;" in page
     assert not re.search(r'<script|src=|url\(|href="[^#]', page)
 
@@ -154,7 +211,52 @@ def test_refusals_are_one_line_and_write_nothing(command, held_out, tmp_path, ar
 
 
 def test_a_later_period_is_judged_like_the_trained_one(model, held_out, evaluation):
-    later = evaluate(model, held_out.with_columns(pl.col("at").dt.offset_by("30w")), "fraud")
+    later = measure(model, held_out.with_columns(pl.col("at").dt.offset_by("30w")), "fraud")
     assert (evaluation.moved, later.moved) == ([], ["at"])
-    assert later.log_likelihood == pytest.approx(evaluation.log_likelihood, abs=0.1)
-    assert later.separation_auc == pytest.approx(evaluation.separation_auc, abs=0.08)
+    assert later.log_likelihood.value == pytest.approx(evaluation.log_likelihood.value, abs=0.1)
+    assert later.separation.value == pytest.approx(evaluation.separation.value, abs=0.08)
+
+
+@pytest.fixture
+def phone():
+    """Opens a page on a narrow screen. Nothing on it may be wider than that, or fetched."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium") or pytest.skip("needs chromium")
+        )
+        page = browser.new_page(viewport={"width": 340, "height": 700})
+        page.on("console", lambda message: pytest.fail(message.text))
+
+        def open_page(html):
+            page.set_content(html)
+            edges = page.locator("td, p, summary, img").evaluate_all(
+                "all => all.map((each) => each.getBoundingClientRect().right)"
+            )
+            assert max(edges) <= page.evaluate("document.documentElement.scrollWidth") <= 340
+            return page
+
+        yield open_page
+
+
+def test_on_a_phone_the_verdicts_come_first_and_no_reason_is_cut_off(phone, model, held_out):
+    page = phone(evaluate(model, held_out, "fraud").html())
+    assert page.locator("h2").all_inner_texts()[:2] == ["Scoring: sound", "Synthetic data: sound"]
+    assert re.match("fee is|amount is", page.locator(".reason").first.inner_text())
+
+
+def test_images_are_shown_as_pictures(phone):
+    images = np.random.default_rng(0).integers(0, 256, (200, 2, 3), dtype=np.uint8)
+    recipe = {"architecture": {"width": 8, "depth": 1}, "schedule": {"steps": 5}}
+    report = evaluate(densor.fit(images, valid=images, family="nits-conv", recipe=recipe), images[:50])
+    page = phone(report.html())
+    shown = page.locator("#unusual img").first.evaluate(
+        """image => {
+            const canvas = new OffscreenCanvas(3, 2).getContext("2d");
+            canvas.drawImage(image, 0, 0);
+            return [...canvas.getImageData(0, 0, 3, 2).data];
+        }"""
+    )
+    expected = images[report.figures.unusual[0].row].ravel().astype(float) - images.min()
+    assert shown[::4] == pytest.approx(255 * expected / np.ptp(images), abs=0.51)
+    assert page.locator(".gallery img").count() == 48
+    assert "[[" not in page.inner_text("body")

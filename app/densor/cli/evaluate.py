@@ -1,6 +1,6 @@
 """densor evaluate"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -9,15 +9,22 @@ from densor.cli.options import (
     DEFAULT_REGISTRY,
     DataArgument,
     DeviceOption,
+    HistoryOption,
+    HistoryQueryOption,
     LabelOption,
     ModelArgument,
     QueryOption,
     RegistryOption,
+    optional_source,
 )
 from densor.schemas.errors import InputError
 
 if TYPE_CHECKING:
+    from densor.evaluation.figures import Figure
     from densor.evaluation.measure import Evaluation
+    from densor.evaluation.report import Report
+
+_COLOURS = ("green", "yellow", "red")
 
 
 def evaluate(
@@ -28,6 +35,8 @@ def evaluate(
     ] = None,
     query: QueryOption = None,
     label: LabelOption = None,
+    history: HistoryOption = None,
+    history_query: HistoryQueryOption = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="For the synthetic rows.")] = 0,
     registry: RegistryOption = DEFAULT_REGISTRY,
     device: DeviceOption = "auto",
@@ -42,43 +51,65 @@ def evaluate(
     if output and output != STANDARD_STREAM and not locate(output).name.lower().endswith((".html", ".htm")):
         raise InputError(f"{output}: the report is a web page; end its name in .html")
     stored, source = Registry(registry).resolve(model), Source(*data, query=query)
+    earlier = optional_source(history, history_query, "--history")
 
     with progress_bar("Evaluating", None), source.naming_files():
-        from densor.evaluation import measure, report
+        from densor.evaluation.report import evaluate
 
-        evaluation = measure.evaluate(stored.load(device), source, label, seed)
+        report = evaluate(stored.load(device), source, label, seed, earlier)
     with writing_to(output) as destination:
-        say(f"{stored} on {evaluation.rows:,} rows of {source}", style="bold")
-        _summarise(evaluation)
+        say(f"{stored} on {report.figures.rows:,} rows of {source}", style="bold")
+        _summarise(report)
         if output:
             with replacing(output) as file:
-                file.write(report.render(evaluation, str(stored), source.name).encode())
+                file.write(report.html(str(stored), source.name).encode())
             say(f"Wrote {destination}")
 
 
-def _summarise(evaluation: "Evaluation") -> None:
+def _summarise(report: "Report") -> None:
     from densor.cli.output import say, show_table
-    from densor.evaluation.report import percent
 
-    for notice in evaluation.notices:
-        say(notice, style="yellow")
-    show_table(["measure", "value", "compare with"], _figures(evaluation))
-    if found := evaluation.detection:
+    for notice in report.figures.notices:
+        say(notice)
+    for verdict in (report.scoring, report.synthetic):
         say()
-        say(f"{found.anomalies:,} anomalies in {found.rows:,} labelled rows", style="bold")
-        say(f"AUROC {found.auroc:.3f}, average precision {found.average_precision:.3f}")
-        rows = [
-            (t.alpha, f"{t.flagged:,}", percent(t.precision), percent(t.recall)) for t in found.thresholds
-        ]
-        show_table(["alpha", "flagged", "precision", "recall"], rows)
+        heading, *lines = verdict.lines()
+        say(heading, style=f"bold {_COLOURS[verdict.grade]}")
+        for line in lines:
+            say(line)
+    say()
+    show_table(["measure", "value (95% range)", "good"], _figures(report.figures))
+    say()
+    header = [
+        "alpha",
+        "alerts in 10,000 rows",
+        *(["precision", "recall"] if report.figures.detection else []),
+    ]
+    show_table(header, (row[: len(header)] for row in _levels(report.figures)))
 
 
-def _figures(evaluation: "Evaluation") -> Iterator[tuple[str, str, str]]:
-    from densor.evaluation.report import percent
+def _figures(found: "Evaluation") -> Iterator[tuple[str, str, str]]:
+    from densor.evaluation.detection import USUAL_ALPHA
+    from densor.evaluation.figures import percent
 
-    baseline = f"{evaluation.independent_log_likelihood:.3f} for independent columns"
-    yield "log-likelihood", f"{evaluation.log_likelihood:.3f}", baseline
-    for level in evaluation.calibration.flagged:
-        yield f"normal rows flagged at {level.alpha}", percent(level.share), percent(level.alpha)
-    yield "classifier test (AUC)", f"{evaluation.separation_auc:.3f}", "0.5 for perfect synthetic rows"
-    yield "copying test", percent(evaluation.card.metrics.get("nearer_training")), "50% for no copying"
+    if ranking := found.detection:
+        yield "AUROC", _ranged(ranking.auroc), "near 1; chance is 0.5"
+        yield "average precision", _ranged(ranking.average_precision), f"near 1; chance is {ranking.rate:.3f}"
+    baseline = f"above {found.independent_log_likelihood.value:.3f}, that of independent columns"
+    yield "log-likelihood", _ranged(found.log_likelihood), baseline
+    flagged = _ranged(found.levels[USUAL_ALPHA].false_alarms, percent)
+    yield f"normal rows flagged at {USUAL_ALPHA}", flagged, f"near {USUAL_ALPHA:.0%}"
+    yield "classifier test (AUC)", _ranged(found.separation), "near 0.5"
+    yield "copying test", _ranged(found.copying, percent), "near 50%"
+
+
+def _levels(found: "Evaluation") -> Iterator[tuple[object, ...]]:
+    from densor.evaluation.figures import percent
+
+    for alpha, level in found.levels.items():
+        alerts = _ranged(level.alerts, "{:,.0f}".format)
+        yield alpha, alerts, _ranged(level.precision, percent), _ranged(level.recall, percent)
+
+
+def _ranged(figure: "Figure | None", text: Callable[[float], str] = "{:.3f}".format) -> str:
+    return "{} ({} to {})".format(*map(text, figure)) if figure else "n/a"

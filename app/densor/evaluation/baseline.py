@@ -1,14 +1,45 @@
 """The likelihood to beat: every variable on its own, as class frequencies and a histogram."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from densor.schemas.layout import ABSENT, Encoded, Floats, Layout
+from densor.queries.likelihood import Likelihood
+from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats, Layout, Mask
+from densor.tables.table import Table
 
 FOLDS = 10
 
 _BIN_COUNTS = (1, 4, 8, 16, 64, 256)
 _NARROWEST = 1e-6
+
+
+def log_probs(parts: Sequence[tuple[Likelihood, Cells]], rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each row's log-probability by the likelihood that comes with it, and by independent columns.
+
+    For events, both are of a record's values but its time. The model's are given that time and the history.
+    """
+    table = parts[0][0].table
+    judged = _judged(table)
+    by_model = []
+    for likelihood, cells in parts:
+        encoded = table.encode(cells)
+        by_column = likelihood.by_column(likelihood.marginal(encoded).value) + encoded.offset
+        by_model.append(by_column[judged].sum(axis=0))
+    own = np.where(judged[:, None], np.hstack([cells for _, cells in parts]), OMITTED)
+    return np.concatenate(by_model), independent_log_prob(table.encode(own), table.layout, rng)
+
+
+def mean_gain(parts: Sequence[tuple[Likelihood, Cells]], rng: np.random.Generator) -> float:
+    return float(np.subtract(*log_probs(parts, rng)).mean())
+
+
+def _judged(table: Table) -> Mask:
+    judged = np.arange(len(table.columns)) < len(table.own_columns)
+    if table.events:
+        judged[table.events.time] = False
+    return judged
 
 
 def independent_log_prob(encoded: Encoded, layout: Layout, rng: np.random.Generator) -> Floats:

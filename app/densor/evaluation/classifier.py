@@ -1,14 +1,41 @@
 """The classifier test: how well can boosted trees tell synthetic rows from real ones?"""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import BaseCrossValidator, PredefinedSplit, StratifiedKFold, cross_val_score
+
+from densor.evaluation.figures import Figure
+from densor.tables.stand_ins.base import Indices
 
 FOLDS = 3
 
 _MAX_LABELS = 254
+
+
+def separation(real: pl.DataFrame, synthetic: pl.DataFrame, people: Sequence[Indices], seed: int) -> Figure:
+    """`people` numbers the person of each real row, and of each synthetic one.
+
+    The variance is Hanley and McNeil's (1982), doubled because every row also trains the other folds.
+    """
+    groups = [_groups(side) for side in people]
+    rng = np.random.default_rng(seed)
+    folds = np.concatenate([rng.permutation(side.max() + 1)[side] % FOLDS for side in groups])
+    auc, size = (
+        _auc(real, synthetic, PredefinedSplit(folds), seed),
+        min(int(side.max()) + 1 for side in groups),
+    )
+    pairs = auc / (2 - auc) + 2 * auc**2 / (1 + auc) - 2 * auc**2
+    return Figure.around(auc, (2 * (auc * (1 - auc) + (size - 1) * pairs)) ** 0.5 / size, 0, 1)
+
+
+def _groups(people: Indices) -> Indices:
+    """A person's rows share a fold, or the trees would only need to recognise people."""
+    distinct, groups = np.unique(people, return_inverse=True)
+    return groups if len(distinct) >= FOLDS else np.arange(len(people))
 
 
 def separation_auc(real: pl.DataFrame, synthetic: pl.DataFrame, seed: int = 0) -> float:
@@ -16,11 +43,14 @@ def separation_auc(real: pl.DataFrame, synthetic: pl.DataFrame, seed: int = 0) -
 
     Both frames need their values parsed. Text and booleans count as categories.
     """
+    return _auc(real, synthetic, StratifiedKFold(FOLDS, shuffle=True, random_state=seed), seed)
+
+
+def _auc(real: pl.DataFrame, synthetic: pl.DataFrame, folds: BaseCrossValidator, seed: int) -> float:
     rows = pl.concat([real, synthetic.select(real.columns)], how="vertical_relaxed")
     features, is_category = tree_features(rows)
     is_synthetic = np.arange(rows.height) >= real.height
     trees = HistGradientBoostingClassifier(categorical_features=is_category, random_state=seed)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
     return float(cross_val_score(trees, features, is_synthetic, cv=folds, scoring="roc_auc").mean())
 
 

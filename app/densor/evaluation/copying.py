@@ -1,12 +1,13 @@
 """The copying test: do drawn rows lie nearer the rows a model was trained on than rows it never saw?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from densor.evaluation.figures import Figure
 from densor.schemas.layout import Cells
 
 if TYPE_CHECKING:
@@ -32,13 +33,32 @@ def nearer_training(
     Ties count half, so a model that copies nothing scores 0.5. Rows are subsampled to compare at most
     `comparisons` pairs of cells.
     """
+    # The held-out rows of events are the latest, so any time would be nearer the trained ones.
+    kept = [
+        i for i, c in enumerate(table.own_columns) if not (table.events and (c.scale == "date" or c.calendar))
+    ]
+    if not kept:
+        return 0.5
+    train_cells, held_out_cells, synthetic_cells = (
+        train_cells[kept],
+        held_out_cells[kept],
+        synthetic_cells[kept],
+    )
     pairs = comparisons // (2 * len(train_cells))
     synthetic = sample_rows(synthetic_cells, max(isqrt(pairs // 4), 1), rng)
     size = min(train_cells.shape[1], held_out_cells.shape[1], max(pairs // synthetic.shape[1], 1))
     groups = [synthetic, sample_rows(train_cells, size, rng), sample_rows(held_out_cells, size, rng)]
-    drawn, trained, held_out = positions(groups, [not column.ordered for column in table.columns])
+    drawn, trained, held_out = positions(groups, [not table.columns[index].ordered for index in kept])
     lead = nearest_distance(drawn, held_out) - nearest_distance(drawn, trained)
     return float((np.sign(lead).mean() + 1) / 2)
+
+
+def copying(metrics: Mapping[str, float], held_out_rows: float) -> Figure | None:
+    """From a card. Chance enters through the draws, and through which rows were held out."""
+    if (share := metrics.get("nearer_training")) is None:
+        return None
+    draws = metrics.get("copying_draws", held_out_rows)
+    return Figure.around(share, (share * (1 - share) * (1 / draws + 1 / held_out_rows)) ** 0.5, 0, 1)
 
 
 def sample_rows(cells: Cells, most: int, rng: np.random.Generator) -> Cells:

@@ -1,65 +1,90 @@
-"""What flagging does at each alpha: to normal rows, and to rows known to be anomalies."""
+"""What flagging does at each alpha: to all rows, to normal ones, and to those known to be anomalies."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, roc_auc_score
 
-from densor.schemas.layout import Floats
+from densor.evaluation.figures import Figure
+from densor.schemas.layout import Floats, Mask
+from densor.tables.labelling import ANOMALY, NORMAL, Verdicts
 
-ALPHAS = (0.05, 0.01, 0.001)
+ALPHAS = (0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0001)
+USUAL_ALPHA = 0.01
+ALERT_ROWS = 10_000
+
+_RESAMPLES = 400
 
 
-class Flagged(NamedTuple):
+class AlphaLevel(NamedTuple):
     alpha: float
-    rows: int
-    share: float
-
-
-class FalseAlarms(NamedTuple):
-    rows: int
-    flagged: list[Flagged]
-    histogram: list[float]
-    """The share of p-values in each twentieth of (0, 1]. It is flat if they hold."""
-
-
-class Threshold(NamedTuple):
-    alpha: float
-    flagged: int
-    precision: float | None
-    """None if nothing is flagged."""
-    recall: float
+    alerts: Figure
+    """For every `ALERT_ROWS` rows of the file."""
+    false_alarms: Figure
+    """The share of normal rows that are flagged."""
+    precision: Figure | None
+    """None without labels, or if nothing is flagged."""
+    recall: Figure | None
 
 
 class Detection(NamedTuple):
     rows: int
     anomalies: int
-    auroc: float
-    average_precision: float
-    thresholds: list[Threshold]
+    auroc: Figure
+    average_precision: Figure
+
+    @property
+    def rate(self) -> float:
+        """The average precision of a random order."""
+        return self.anomalies / self.rows
 
 
-def calibration(p_value: Floats) -> FalseAlarms:
-    rows = len(p_value)
-    counts = {alpha: int((p_value <= alpha).sum()) for alpha in ALPHAS}
-    histogram = np.histogram(p_value, bins=20, range=(0, 1))[0] / rows
-    return FalseAlarms(
-        rows, [Flagged(a, count, count / rows) for a, count in counts.items()], histogram.tolist()
+def alpha_level(alpha: float, p_value: Floats, labels: Verdicts) -> AlphaLevel:
+    flagged = labels[p_value <= alpha]
+    caught, false, anomalies, normal = (
+        int((rows == label).sum()) for rows in (flagged, labels) for label in (ANOMALY, NORMAL)
+    )
+    return AlphaLevel(
+        alpha,
+        alerts=Figure.share(len(flagged), len(labels)).times(ALERT_ROWS),
+        false_alarms=Figure.share(false, normal),
+        precision=Figure.share(caught, caught + false) if anomalies and caught + false else None,
+        recall=Figure.share(caught, anomalies) if anomalies else None,
     )
 
 
-def detection(p_value: Floats, risk: Floats, is_anomaly: NDArray[np.bool_]) -> Detection:
-    """Rows are ranked by risk, which still differs where p-values have underflowed."""
-    return Detection(
-        rows=len(risk),
-        anomalies=int(is_anomaly.sum()),
-        auroc=float(roc_auc_score(is_anomaly, risk)),
-        average_precision=float(average_precision_score(is_anomaly, risk)),
-        thresholds=[_threshold(alpha, p_value <= alpha, is_anomaly) for alpha in ALPHAS],
+def detection(risk: Floats, is_anomaly: Mask, rng: np.random.Generator) -> Detection:
+    """Rows are ranked by risk, which still differs where p-values have underflowed.
+
+    The ranges come from a Bayesian bootstrap. As in Clopper and Pearson's interval, each end allows for one
+    more anomaly, ranked last or first, so that a few well-ranked ones do not pass for certainty.
+    """
+    counts = _by_rank(risk, is_anomaly)
+    ends = []
+    for place, level in ((-1, 0.025), (0, 0.975)):
+        doubted = counts.copy()
+        doubted[0, place] += 1
+        ends.append(np.quantile([_ranking(rng.gamma(doubted)) for _ in range(_RESAMPLES)], level, axis=0))
+    auroc, precision = (
+        Figure(value, min(float(low), value), max(float(high), value))
+        for value, low, high in zip(_ranking(counts), *ends, strict=True)
     )
+    return Detection(len(risk), int(is_anomaly.sum()), auroc, precision)
 
 
-def _threshold(alpha: float, flags: NDArray[np.bool_], is_anomaly: NDArray[np.bool_]) -> Threshold:
-    flagged, caught = int(flags.sum()), int((flags & is_anomaly).sum())
-    return Threshold(alpha, flagged, caught / flagged if flagged else None, caught / int(is_anomaly.sum()))
+def _by_rank(risk: Floats, is_anomaly: Mask) -> Floats:
+    """Anomalies and normal rows by rank, riskiest first, with an empty rank at each end.
+
+    The normal rows between two anomalies share a rank, so a resample costs little however many they are.
+    """
+    levels = np.unique(-risk[is_anomaly])
+    ranks = 1 + levels.searchsorted(-risk, "left") + levels.searchsorted(-risk, "right")
+    sides = ranks[is_anomaly], ranks[~is_anomaly]
+    return np.array([np.bincount(side, minlength=2 * len(levels) + 3) for side in sides], float)
+
+
+def _ranking(counts: Floats) -> tuple[float, float]:
+    """AUROC and average precision."""
+    (anomalies, normal), (caught, false) = counts, counts.cumsum(axis=1)
+    outranked = 1 - (false - normal / 2) / false[-1]
+    precision = caught / np.maximum(caught + false, 1e-300)
+    return float(anomalies @ outranked / caught[-1]), float(anomalies @ precision / caught[-1])

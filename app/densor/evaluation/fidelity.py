@@ -1,5 +1,7 @@
 """Real rows against synthetic ones, column by column and pair by pair."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densor.schemas.layout import Cells, Floats
+from densor.tables.columns.base import Column
+from densor.tables.text.dates import DAY
 
 if TYPE_CHECKING:
     from densor.tables.table import Table
@@ -16,23 +20,42 @@ Codes = NDArray[np.intp]
 _HISTOGRAM_BINS = 30
 _SHOWN_LABELS = 8
 _PAIR_BINS = 7
+_SIMULATED = 1000
 
 
-class Distance(NamedTuple):
-    total_variation: float
-    """The share of rows that would have to move to another bin for two samples to agree."""
-    chance: float
-    """What two samples of this size from one distribution give on average."""
+@dataclass(frozen=True)
+class Distance:
+    """Between two samples of so many rows, given as their shares of some bins."""
 
-    @classmethod
-    def between(cls, first: Floats, second: Floats, rows: int) -> "Distance":
-        pooled = (first + second) / 2
-        chance = np.sqrt(pooled * (1 - pooled) / (np.pi * rows)).sum()
-        return cls(float(np.abs(first - second).sum() / 2), float(chance))
+    first: Floats
+    second: Floats
+    rows: int
+
+    @property
+    def total_variation(self) -> float:
+        """The share of rows that would have to move to another bin for the two to agree."""
+        return float(np.abs(self.first - self.second).sum() / 2)
+
+    @property
+    def chance(self) -> float:
+        """What two samples of this size from one distribution give on average."""
+        pooled = (self.first + self.second) / 2
+        return float(np.sqrt(pooled * (1 - pooled) / (np.pi * self.rows)).sum())
+
+    @cached_property
+    def chance_limit(self) -> float:
+        """What such samples stay under 19 times in 20."""
+        pooled = (self.first + self.second).ravel() / 2
+        draws = np.random.default_rng(0).multinomial(self.rows, pooled / pooled.sum(), (2, _SIMULATED))
+        return float(np.quantile(np.abs(draws[0] - draws[1]).sum(axis=1), 0.95) / 2 / self.rows)
 
     @property
     def excess(self) -> float:
         return self.total_variation - self.chance
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        return self.total_variation > self.chance_limit + 1e-9
 
 
 class ColumnFit(NamedTuple):
@@ -53,8 +76,8 @@ class PairFit(NamedTuple):
     """The share of rows in each pair of bins."""
     synthetic: Floats
     distance: Distance
-    dependence: tuple[float, float]
-    """Cramér's V, real then synthetic."""
+    dependence: float
+    """Cramér's V of the real rows."""
 
 
 def cramers_v(joint: Floats) -> float:
@@ -64,14 +87,14 @@ def cramers_v(joint: Floats) -> float:
     return float(np.sqrt(((joint - independent) ** 2 / independent).sum() / max(min(joint.shape) - 1, 1)))
 
 
-def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> ColumnFit:
-    column, values = table.columns[index], np.stack([real[index], synthetic[index]])
+def column_fit(column: Column, real: Floats, synthetic: Floats) -> ColumnFit:
+    values = np.stack([real, synthetic])
     if not column.ordered:
         starts, codes = _commonest(values, _SHOWN_LABELS)
     else:
-        starts = _even_starts(values[~np.isnan(values)], column.step)
+        starts = _even_starts(values[~np.isnan(column.ordinary(values))], column.step)
         codes = (starts[1:] - column.step / 2).searchsorted(values, "right")
-    bins = [_text(value) for value in column.to_values(starts)]
+    bins = _names(column, starts)
     if codes[~np.isnan(values)].max(initial=-1) == len(bins):
         bins.append("(all others)")
     codes = np.where(np.isnan(values), len(bins), codes)
@@ -83,7 +106,7 @@ def column_fit(table: "Table", index: int, real: Cells, synthetic: Cells) -> Col
         real=first[:-1].tolist(),
         synthetic=second[:-1].tolist(),
         empty=(first[-1], second[-1]),
-        distance=Distance.between(first, second, real.shape[1]),
+        distance=Distance(first, second, len(real)),
     )
 
 
@@ -99,15 +122,28 @@ def pair_fits(table: "Table", indices: list[int], real: Cells, synthetic: Cells)
             np.bincount(side, minlength=shape[0] * shape[1]).reshape(shape) / len(side)
             for side in rows * shape[1] + columns
         )
-        distance = Distance.between(one, other, real.shape[1])
-        fits.append(PairFit((first, second), one, other, distance, (cramers_v(one), cramers_v(other))))
+        distance = Distance(one, other, real.shape[1])
+        fits.append(PairFit((first, second), one, other, distance, cramers_v(one)))
     return fits
 
 
-def _text(value: object) -> str:
-    if value is None:
-        return "(rare or new)"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def _names(column: Column, starts: Floats) -> list[str]:
+    """Each has the digits that tell it from the next. A time that is written as a number is a date."""
+    values = column.to_values(starts)
+    if not column.ordered:
+        return [
+            "(rare or new)" if c > column.extent[1] else str(v) for c, v in zip(starts, values, strict=True)
+        ]
+    if len(starts) < 2:
+        return list(map(str, values))
+    width = starts[1] - starts[0]
+    if column.scale == "date" and not isinstance(values[0], str):
+        moments = starts.astype("datetime64[s]")
+        return [str(text) for text in np.datetime_as_string(moments, "D" if width >= DAY else "s")]
+    if column.scale == "date" and width >= DAY:
+        return [text[: len("2000-01-01")] for text in values]
+    digits = 2 + max(int(np.log10(np.abs(starts).max() / width)), 0)
+    return [f"{float(f'{v:.{digits}g}'):,.15g}" if isinstance(v, float) else str(v) for v in values]
 
 
 def _commonest(values: Floats, most: int) -> tuple[Floats, Codes]:
