@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from densor.anomaly.curve import Curve
+from densor.anomaly.calibration.curve import Curve
 from densor.schemas.layout import OMITTED
 from tests.anomaly.orders import quick_fit
 
@@ -16,7 +16,7 @@ def test_clean_records_are_flagged_at_alpha(orders_model, new_orders, alpha):
 
 
 @pytest.mark.parametrize("alpha", [0.01, 0.05])
-@pytest.mark.parametrize(("same_half", "factor"), [(False, 1.5), (True, 3)])
+@pytest.mark.parametrize(("same_half", "factor"), [(False, 1.5), (True, 1.5)])
 def test_records_with_half_their_columns_are_flagged_near_alpha(
     orders_model, new_orders, alpha, same_half, factor
 ):
@@ -44,10 +44,10 @@ def test_ties_count_against_flagging(rows):
 def test_the_curve_rises_and_never_undercuts_the_conformal_p_value(seed):
     rng = np.random.default_rng(seed)
     normal = rng.exponential(size=rng.integers(5, 3000)).round(rng.integers(4))
-    curve = Curve.fit(normal, most_knots=512)
+    curve = Curve.of_ranks(normal, most_knots=512)
     scores = np.sort(np.r_[normal, rng.uniform(-1, normal.max(), 200)])
     conformal = (1 + (normal >= scores[:, None]).sum(axis=1)) / (1 + len(normal))
     # Thinning may cost the gap between two kept ranks, which is under 2%.
-    assert (10 ** -curve.risk(scores) >= 0.98 * conformal).all()
-    assert (np.diff(curve.risk(scores)) >= 0).all()
-    assert (np.diff(curve.risk(normal.max() + np.array([0, 1, 1e3, 1e9]))) > 0).all()
+    assert (10 ** -curve(scores) >= 0.98 * conformal).all()
+    assert (np.diff(curve(scores)) >= 0).all()
+    assert (np.diff(curve(normal.max() + np.array([0, 1, 1e3, 1e9]))) > 0).all()

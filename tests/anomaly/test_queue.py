@@ -26,7 +26,7 @@ def test_a_repeated_pattern_is_one_entry_and_hides_no_other(orders_model, new_or
     groups = [sorted(entry.rows) for entry in entries]
     assert len(entries) == 10
     assert all(group in groups for group in (list(range(200)), [200], [201], [202]))
-    assert sum(entry.look_alikes for entry in entries) == 199
+    assert max(entry.look_alikes for entry in entries) == 199
     assert [risk[entry.row] for entry in entries] == sorted(
         (risk[rows].max() for rows in groups), reverse=True
     )

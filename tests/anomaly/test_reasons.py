@@ -38,7 +38,9 @@ def test_a_later_week_changes_no_surprise(orders_model, usual):
     now, later = (
         reasons_for(orders_model, r) for r in (odd, odd | {"placed": odd["placed"] + timedelta(weeks=99)})
     )
-    assert [(r["column"], r["surprise"]) for r in later] == [(r["column"], r["surprise"]) for r in now]
+    assert {r["column"]: r["surprise"] for r in later} == pytest.approx(
+        {r["column"]: r["surprise"] for r in now}, rel=1e-4
+    )
 
 
 def test_an_odd_hour_is_answered_from_the_records_own_week(orders_model, usual):

@@ -4,40 +4,29 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
+from pydantic import BaseModel
 from torch import Tensor
 
-from densor.anomaly.bins import Counts
-from densor.anomaly.calibration import Calibration, independence
+from densor.anomaly.calibration.curve import Curve
+from densor.anomaly.calibration.patterns import PatternCalibration
+from densor.anomaly.calibration.scores import Combination, fairness
 from densor.anomaly.drift import Drift, DriftCounter
-from densor.anomaly.partial import PartialCalibration
-from densor.anomaly.reach import Reach
-from densor.anomaly.reasons import Explainer, Reason
-from densor.anomaly.scorer import Scorer
-from densor.anomaly.signals import Signals
+from densor.anomaly.labels.learning import check_enough, learn
+from densor.anomaly.labels.probability import probability_curve
+from densor.anomaly.reasons import Explainer
+from densor.anomaly.rows import Fold, KnownAnomalies
+from densor.anomaly.scorer import Named, Scorer, joined
+from densor.anomaly.signals.ranges import OutOfRange, RangeTails
 from densor.queries.likelihood import Likelihood
-from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats, Mask
+from densor.queries.scores import Reasons
+from densor.schemas.layout import OMITTED, Cells, Encoded, Floats
 
 SMALLEST_P_VALUE = 1e-300
-MOST_MASKED_ROWS, MOST_MASKED_CELLS, MASKS_PER_ROW = 40_000, 1 << 21, 30
-
-
-class Fold(NamedTuple):
-    """A density, the rows that it was fitted to, and normal rows that it has not seen."""
-
-    likelihood: Likelihood
-    train: Cells
-    held_out: Cells
-    people: NDArray[np.intp] | None = None
-    """For each training row, a number that the rows of one person share."""
-
-
-class KnownAnomalies(NamedTuple):
-    """Labelled rows, which no density has seen, and their share of all the rows in the training data."""
-
-    cells: Cells
-    rate: float
+SCORE_KNOTS = 512
+COMPARED_ROWS = 2000
+"""So many trained rows show how much the density flatters them."""
+LABELLED_RANGE_WEIGHT = 0.25
+"""A record just out of range should not pass the clear cases of a labelled kind."""
 
 
 class Assessment(NamedTuple):
@@ -46,103 +35,117 @@ class Assessment(NamedTuple):
     probability: Floats | None = None
 
 
-class Detector:
-    """Ranks a record's signals among those of held-out normal rows."""
+class Calibration(BaseModel):
+    """All that a detector stores besides tensors."""
 
-    def __init__(
-        self, scorer: Scorer, complete: Calibration, partial: PartialCalibration, baseline: Counts
-    ) -> None:
-        self.scorer, self.complete, self.partial = scorer, complete, partial
-        self.likelihood = scorer.likelihood
-        self._reach, self._explainer = Reach(scorer.likelihood.table), Explainer(scorer)
-        self.drift = Drift(scorer.likelihood.table, baseline)
+    combination: Combination
+    risk: Curve
+    """From the score of a complete record."""
+    tails: RangeTails
+    probability: Curve | None = None
+    """From the risk."""
+    baseline: list[int]
+    """What the drift report compares with."""
+
+
+class Detector:
+    """Ranks a record's score among those of held-out normal rows."""
+
+    def __init__(self, scorer: Scorer, calibration: Calibration) -> None:
+        self.scorer, self.calibration, self.likelihood = scorer, calibration, scorer.likelihood
+        table = self.likelihood.table
+        self.drift = Drift(table, np.array(calibration.baseline))
+        self._patterns = PatternCalibration(scorer, calibration.combination)
+        self._out_of_range = OutOfRange(table, calibration.tails)
+        self._explainer = Explainer(scorer, self._risk, self._severity)
+        self._matters = np.logical_or.reduce(table.affected & table.counted)[:, None]
+        """The columns whose omission can change a signal."""
 
     @classmethod
     def fit(
         cls, final: Fold, folds: Sequence[Fold], seed: int, anomalies: KnownAnomalies | None = None
     ) -> "Detector":
         """A large table's only fold is `final`. A small one's `final` has seen every row."""
-        likelihood = final.likelihood
-        scorer = Scorer.fit(likelihood, final.train)
+        if anomalies:
+            check_enough(anomalies.cells.shape[1])
+        table, scorer = final.likelihood.table, Scorer.fit(final)
         scorers = [
-            scorer if fold.likelihood is likelihood else Scorer.fit(fold.likelihood, fold.train)
-            for fold in folds
+            (fold, scorer if fold.likelihood is final.likelihood else Scorer.fit(fold)) for fold in folds
         ]
         held_out = np.hstack([fold.held_out for fold in folds])
-        signals = np.hstack([own.of_cells(fold.held_out) for own, fold in zip(scorers, folds, strict=True)])
-        if scorers != [scorer]:
+        signals = joined([own.of_cells(fold.held_out) for fold, own in scorers])
+        fair = fairness(scorer.of_cells(final.train[:, :COMPARED_ROWS])["mismatch"], signals["mismatch"])
+        if learned := anomalies and learn(final, scorer, scorers, anomalies, fair, seed):
+            signals["resemblance"] = learned.held_out
+            scorer = Scorer(final.likelihood, scorer.signals, learned.classifier)
+        if len(folds) > 1:
             signals = _keep_ties(scorer, held_out, signals)
-        weight = independence(signals, len(likelihood.table.layout))
-        complete = Calibration.fit(signals, weight)
-        baseline = DriftCounter(likelihood.table).count(held_out, 10 ** -complete.risk(signals))
-        rng = np.random.default_rng(seed)
-        masked = [
-            _masked(own, fold.held_out, len(folds), rng) for own, fold in zip(scorers, folds, strict=True)
-        ]
-        signals, present = (np.hstack(arrays) for arrays in zip(*masked, strict=True))
-        return cls(scorer, complete, PartialCalibration.fit(signals, present, weight), baseline)
+        rows_per_column = final.train.shape[1] / len(table.columns)
+        combination = Combination.fit(signals, fair, scorer.signals.label_cost(), rows_per_column)
+        curve = Curve.of_ranks(combination(signals), SCORE_KNOTS)
+        risk = curve(combination(signals))
+        baseline = DriftCounter(table).count(held_out, 10**-risk).tolist()
+        tails = RangeTails.fit(table, final.train, LABELLED_RANGE_WEIGHT if learned else 1)
+        calibration = Calibration(combination=combination, risk=curve, tails=tails, baseline=baseline)
+        if anomalies and learned:
+            unseen = scorer.of_cells(learned.anomalies) | {"resemblance": learned.of_anomalies}
+            of_anomalies = cls(scorer, calibration)._complete_risk(learned.anomalies, unseen)
+            calibration.probability = probability_curve(risk, of_anomalies, anomalies.rate)
+        return cls(scorer, calibration)
 
     def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> Assessment:
-        """Each record's p-value and risk. `terms` are the likelihood's terms for these records."""
-        signals = self.scorer(encoded, terms)
-        risk = self.complete.risk(signals)
-        if (rows := (cells == OMITTED).any(axis=0)).any():
-            present = encoded.state[:, rows] != ABSENT
-            risk[rows] = self.partial.risk(self.scorer.for_partial(signals[:, rows]), present)
-        risk += self._reach.risk(cells)
-        return Assessment(np.maximum(10**-risk, SMALLEST_P_VALUE), risk)
+        """`terms` are the likelihood's terms for these records."""
+        risk, probability = self._risk(cells, encoded, terms), self.calibration.probability
+        return Assessment(
+            np.maximum(10**-risk, SMALLEST_P_VALUE), risk, probability(risk) if probability else None
+        )
 
-    def reasons(self, cells: Cells) -> list[list[Reason]]:
+    def reasons(self, cells: Cells) -> Reasons:
+        """The change that lowers a record's risk most comes first. An ordinary record may have none."""
         return self._explainer.reasons(cells)
 
-    def surprise(self, encoded: Encoded) -> Floats:
-        """How unlikely each variable's bin is, in nats: the more of that in its column and in this record."""
-        likelihood, histograms = self.likelihood, self.scorer.signals.histograms
-        arrays = (torch.as_tensor(array, device=histograms.rarity.device) for array in encoded.inputs[:4])
-        rarity, _, log_bin_share = (tensor.cpu().numpy() for tensor in histograms(*arrays))
-        surprise = np.maximum(rarity, log_bin_share - likelihood.terms(encoded))
-        surprise += likelihood.table.novelty(encoded)[likelihood.owner]
-        return np.asarray(surprise * histograms.counted.cpu().numpy())
+    def _risk(self, cells: Cells, encoded: Encoded | None = None, terms: Floats | None = None) -> Floats:
+        encoded, omitted = encoded or self.likelihood.table.encode(cells), cells == OMITTED
+        if not np.count_nonzero(omitted) or not (is_partial := (omitted & self._matters).any(axis=0)).any():
+            return self._complete_risk(cells, self.scorer(encoded, terms))
+        if is_partial.all():
+            signals = self.scorer.of_partial(encoded, terms)
+            return self._patterns.risk(signals, omitted & self._matters) + self._out_of_range.risk(cells)
+        risk = np.empty(len(is_partial))
+        for rows in (is_partial, ~is_partial):
+            risk[rows] = self._risk(
+                cells[:, rows], encoded.take(rows), None if terms is None else terms[:, rows]
+            )
+        return risk
+
+    def _complete_risk(self, cells: Cells, signals: Named) -> Floats:
+        return self.calibration.risk(self.calibration.combination(signals)) + self._out_of_range.risk(cells)
+
+    def _severity(self, cells: Cells) -> Floats:
+        return self.calibration.combination(self.scorer.of_cells(cells)) + self._out_of_range.risk(cells)
+
+    def warm(self) -> None:
+        """Prepares for partial records and for reasons."""
+        encoded = self.likelihood.table.encode(self._patterns.reference().cells[:, :2])
+        self.scorer.by_variable(encoded)
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        document = {
-            "complete": self.complete.model_dump(),
-            "partial": self.partial.model_dump(),
-            "baseline": self.drift.baseline.tolist(),
-        }
-        return document, self.scorer.signals.state_dict()
+        return self.calibration.model_dump(), self.scorer.dump()
 
     @classmethod
     def restore(
         cls, likelihood: Likelihood, document: Mapping[str, Any], tensors: Mapping[str, Tensor]
     ) -> "Detector":
-        return cls(
-            Scorer(likelihood, Signals.restore(likelihood.table.layout, tensors)),
-            Calibration.model_validate(document["complete"]),
-            PartialCalibration.model_validate(document["partial"]),
-            np.array(document["baseline"]),
-        )
+        return cls(Scorer.restore(likelihood, tensors), Calibration.model_validate(document))
 
 
-def _keep_ties(scorer: Scorer, held_out: Cells, signals: Floats) -> Floats:
+def _keep_ties(scorer: Scorer, held_out: Cells, signals: Named) -> Named:
     """Each fold scores a repeated row a little differently, and the final model may outdo them all. It would
     then flag every repeat, so such rows count as at least as unusual as the final model finds them.
     """
-    _, kind, counts = np.unique(
-        np.nan_to_num(held_out, nan=OMITTED), axis=1, return_inverse=True, return_counts=True
-    )
-    return np.where(counts[kind] > 1, np.maximum(signals, scorer.of_cells(held_out)), signals)
-
-
-def _masked(scorer: Scorer, held_out: Cells, folds: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
-    """The signals of held-out rows with random columns omitted, and the variables that are left."""
-    columns, rows = held_out.shape
-    count = min(MASKS_PER_ROW * rows, min(MOST_MASKED_ROWS, MOST_MASKED_CELLS // columns) // folds)
-    kept = rng.integers(1, max(columns, 2), count)
-    observed = np.arange(columns)[:, None] < kept
-    if not scorer.likelihood.density.network.prefix_only:
-        observed = rng.permuted(observed, axis=0)
-    encoded = scorer.likelihood.table.encode(
-        np.where(observed, held_out[:, np.arange(count) % rows], OMITTED)
-    )
-    return scorer.of_partial(encoded), encoded.state != ABSENT
+    counted = np.nan_to_num(held_out[scorer.likelihood.table.counted[:, 0]], nan=OMITTED)
+    _, kind, counts = np.unique(counted, axis=1, return_inverse=True, return_counts=True)
+    final = scorer.of_cells(held_out)
+    return {
+        name: np.where(counts[kind] > 1, np.maximum(own, final[name]), own) for name, own in signals.items()
+    }

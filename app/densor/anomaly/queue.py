@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from densor.anomaly.bins import BIN_WIDTH
+from densor.anomaly.bins import BIN_WIDTH, NUMBER_BINS
 from densor.anomaly.detector import Detector
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.layout import Cells, Floats, Mask
@@ -59,7 +59,11 @@ class _Likeness:
     def __init__(self, detector: Detector, cells: Cells) -> None:
         likelihood = detector.likelihood
         table, encoded = likelihood.table, likelihood.table.encode(cells)
-        self.surprise = detector.surprise(encoded)
+        mismatch, extremity = detector.scorer.by_variable(encoded)
+        # Less the odds of a stray value's bin, mismatch is -log of the chance of that bin in this record.
+        self.surprise = np.maximum(mismatch + np.log(NUMBER_BINS), extremity, dtype=float)
+        self.surprise += table.novelty(encoded)[likelihood.owner]
+        self.surprise *= ~likelihood.calendar
         self.strongest = self.surprise.argmax(axis=0)
         # Labels can share a class, so they are compared by cell.
         is_label = np.array([[not table.columns[column].ordered] for column in likelihood.owner])

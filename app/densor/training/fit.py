@@ -135,7 +135,11 @@ def fit(
     final, folds, outcome = _cross_fit(job) if is_small else _single_fit(job, valid)
     match_shares(final.likelihood, options.seed)
     rate = len(rows.anomalies) / (len(rows.anomalies) + len(rows.normal))
-    anomalies = KnownAnomalies(rows.cells(rows.anomalies), rate) if options.label else None
+    anomalies = (
+        KnownAnomalies(rows.cells(rows.anomalies), rate, rows.people(rows.anomalies))
+        if options.label
+        else None
+    )
     model = calibrated(final, folds, options, recipe.architecture, anomalies)
     model.card.rows, model.card.curve = len(rows.normal), outcome.curve
     usual = size(rows.table.layout, len(rows.normal), TrainOptions(family=options.family))

@@ -14,16 +14,24 @@ STRAIGHT_WITHIN = 2
 """Numbers keep their own scale within so many robust deviations, and turn logarithmic beyond."""
 SMALLEST_CLASS_SPREAD = 0.25
 """Keeps a rare class from outweighing all else."""
+BOUND = 3.0
+"""No feature gets further from its mean, in deviations, so that many columns outweigh one wild value."""
 LARGEST = 1e15
 
 
 class Points(nn.Module):
     """Standardised numbers, then indicators of common classes. Rare classes are left to the network."""
 
-    def __init__(self, layout: Layout, classes: Tensor, bend: Tensor, standard: Tensor) -> None:
-        """`classes` holds variables and their classes; `bend` and `standard` hold centres and scales."""
+    def __init__(
+        self, layout: Layout, classes: Tensor, bend: Tensor, standard: Tensor, bound: Tensor, empty: Tensor
+    ) -> None:
+        """`classes` holds variables and their classes; `bend` and `standard` hold centres and scales.
+
+        `empty` is each variable's state for an empty cell.
+        """
         super().__init__()
-        self.classes, self.bend, self.standard = map(nn.Buffer, (classes, bend, standard))
+        self.classes, self.bend, self.standard, self.bound = map(nn.Buffer, (classes, bend, standard, bound))
+        self.empty = nn.Buffer(empty)
         numbers = [(index, v.number, v.calendar) for index, v in enumerate(layout) if v.number]
         kept = [(rank, index, axis) for rank, (index, axis, calendar) in enumerate(numbers) if not calendar]
         self.number_rows = indices(rank for rank, _, _ in kept)
@@ -32,10 +40,11 @@ class Points(nn.Module):
         self.owner = indices([*(index for _, index, _ in kept), *classes[0].tolist()])
 
     @classmethod
-    def fit(cls, layout: Layout, state: Tensor, centre: Tensor) -> "Points":
+    def fit(cls, layout: Layout, state: Tensor, centre: Tensor, empty: Tensor) -> "Points":
         most = int(np.clip(MOST_CLASS_FEATURES // len(layout), 2, MOST_CLASSES))
         pairs = [(i, k) for i, v in enumerate(layout) for k in _telling_classes(v, state[i], most)]
-        points = cls(layout, torch.tensor(pairs, dtype=torch.long).reshape(-1, 2).T, *torch.empty(2, 0))
+        classes = torch.tensor(pairs, dtype=torch.long).reshape(-1, 2).T
+        points = cls(layout, classes, torch.empty(0), torch.empty(0), torch.tensor(BOUND), empty)
         values = points._values(centre)
         low, median, high = torch.from_numpy(np.quantile(values, [0.25, 0.5, 0.75], axis=1, keepdims=True))
         robust = torch.where(high > low, (high - low) / 1.35, _deviation(values))
@@ -47,9 +56,17 @@ class Points(nn.Module):
         return points
 
     def forward(self, state: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-        """The points, (features, rows), and a 0/1 mask of the features that are observed."""
-        present = (state.index_select(0, self.owner) >= 0).to(centre.dtype)
-        return (self._raw(state, centre) - self.standard[0]) / self.standard[1] * present, present
+        """The points, (features, rows), and a 0/1 mask of the features that have a value.
+
+        An empty cell is at no distance from anything: the other signals judge how rare it is.
+        """
+        observed = (state >= 0).to(centre.dtype)
+        filled = observed * (state != self.empty).to(centre.dtype)
+        bounded = (self.unbounded(state, centre) / self.bound).tanh() * self.bound
+        return bounded * observed.index_select(0, self.owner), filled.index_select(0, self.owner)
+
+    def unbounded(self, state: Tensor, centre: Tensor) -> Tensor:
+        return (self._raw(state, centre) - self.standard[0]) / self.standard[1]
 
     def _values(self, centre: Tensor) -> Tensor:
         """Undoes the network's warp, which squeezes the very tails that matter here."""

@@ -1,0 +1,1 @@
+"""What labelled anomalies add: one more signal, and a probability."""

@@ -1,0 +1,113 @@
+"""Fits the linear model and the trees."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densor.anomaly.rows import Persons
+from densor.engine.program import Array
+from densor.schemas.layout import Floats, Mask
+from densor.tables.columns.base import PRIVACY_FLOOR
+
+INVERSE_PENALTY = 0.1
+LINEAR_SHARES, BY_ANOMALIES = (0.5, 0.25), (20, 200)
+"""The trees start from a share of the linear model's log-odds, which falls as labels let them do more."""
+TREES, DEPTH, LEARNING_RATE = 128, 7, 0.1
+CANDIDATES = 8
+"""Each level takes the best of so many random cuts, and more in a wide table."""
+SEARCHED_ROWS = 1000
+"""Cuts are compared on so many rows, drawn by the size of their gradient."""
+GRID = 1 / 128
+"""Thresholds lie midway between its multiples, so that none is a training value."""
+PERSON_BUCKETS = 251
+"""Distinct remainders are a lower bound on distinct people, and quick to count."""
+
+
+class Boosted(NamedTuple):
+    """The arguments of `Classifier` that labels decide."""
+
+    weights: Array
+    splits: Array
+    thresholds: Array
+    leaves: Array
+
+
+def boost(features: Array, is_anomaly: Mask, people: Persons, rng: np.random.Generator) -> Boosted:
+    """Newton boosting of the log loss. `features` is (features, rows)."""
+    weights, intercept = logistic(features, is_anomaly, INVERSE_PENALTY, _balancing(is_anomaly))
+    share = np.interp(is_anomaly.sum(), BY_ANOMALIES, LINEAR_SHARES)
+    weights = (share * weights).astype(np.float32)
+    # Halfway to balanced: a few labels are heard, and not learned by heart at once.
+    importance = np.where(is_anomaly, np.sqrt((~is_anomaly).sum() / is_anomaly.sum()), 1)
+    log_odds = weights @ features + share * intercept - np.log(importance[is_anomaly][0])
+    buckets, trees = people % PERSON_BUCKETS, []
+    for _ in range(TREES):
+        chance = (1 + np.tanh(log_odds / 2)) / 2
+        gradient, curvature = importance * (is_anomaly - chance), importance * chance * (1 - chance)
+        splits, thresholds = _cuts(features, gradient, curvature, rng)
+        leaf = np.zeros(len(people), np.intp)
+        for split, threshold in zip(splits, thresholds, strict=True):
+            leaf = 2 * leaf + (features[split] > threshold)
+        values = (LEARNING_RATE * _leaf_values(leaf, gradient, curvature, buckets)).clip(-1, 1)
+        log_odds = log_odds + values[leaf]
+        trees.append((splits, thresholds, values.astype(np.float32)))
+    return Boosted(weights, *map(np.array, zip(*trees, strict=True)))
+
+
+def logistic(
+    features: Array, is_anomaly: Mask, inverse_penalty: float, importance: Floats
+) -> tuple[Array, float]:
+    """Ridge logistic regression's weights and intercept."""
+    # Imported here, since a server that only scores would pay for it in memory.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = LogisticRegression(C=inverse_penalty).fit(features.T, is_anomaly, importance)
+    return fitted.coef_[0], float(fitted.intercept_[0])
+
+
+def _balancing(is_anomaly: Mask) -> Floats:
+    share = float(is_anomaly.mean())
+    return np.where(is_anomaly, 0.5 / share, 0.5 / (1 - share))
+
+
+def _cuts(
+    features: Array, gradient: Floats, curvature: Floats, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """One tree's features and thresholds, level by level."""
+    size = np.abs(gradient) + 1e-12
+    rows = size.cumsum().searchsorted(
+        (np.arange(SEARCHED_ROWS) + rng.random()) / SEARCHED_ROWS * size.sum() * (1 - 1e-9)
+    )
+    rows, repeats = np.unique(rows, return_counts=True)
+    stands_for = repeats * size.sum() / SEARCHED_ROWS / size[rows]
+    count = max(CANDIDATES, int(len(features) ** 0.5))
+    gradients, curvatures = (np.tile(values[rows] * stands_for, count) for values in (gradient, curvature))
+    splits = rng.choice(np.flatnonzero(np.ptp(features[:, rows], axis=1) > 1e-3), (DEPTH, count))
+    first, second = features[splits, rng.choice(rows, (2, DEPTH, count), p=repeats / SEARCHED_ROWS)]
+    between = first + rng.random(splits.shape) * (second - first)
+    thresholds = ((np.floor(between / GRID) + 0.5) * GRID).astype(np.float32)
+    leaf, chosen = np.zeros(len(rows), np.intp), []
+    for level in range(DEPTH):
+        leaves = 2 * leaf + (features[splits[level, :, None], rows] > thresholds[level, :, None])
+        places = (leaves + (np.arange(count)[:, None] << level + 1)).ravel()
+        pull, stiffness = (np.bincount(places, v, count << level + 1) for v in (gradients, curvatures))
+        chosen.append((pull**2 / (stiffness + 1)).reshape(count, -1).sum(axis=1).argmax())
+        leaf = leaves[chosen[-1]]
+    return splits[range(DEPTH), chosen], thresholds[range(DEPTH), chosen]
+
+
+def _leaf_values(leaf: NDArray[np.intp], gradient: Floats, curvature: Floats, buckets: Persons) -> Floats:
+    """Each leaf's Newton step. One with too few people takes that of the nearest node above with enough."""
+    pull, stiffness = (np.bincount(leaf, values, 1 << DEPTH) for values in (gradient, curvature))
+    has_people = np.zeros((1 << DEPTH, PERSON_BUCKETS), bool)
+    has_people[leaf, buckets] = True
+    values = np.zeros(1)
+    for nodes in 2 ** np.arange(1, DEPTH + 1):
+        step = pull.reshape(nodes, -1).sum(axis=1) / (stiffness.reshape(nodes, -1).sum(axis=1) + 1)
+        people = has_people.reshape(nodes, -1, PERSON_BUCKETS).any(axis=1).sum(axis=1)
+        values = np.where(people >= PRIVACY_FLOOR, step, values.repeat(2))
+    return values

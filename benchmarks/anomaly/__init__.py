@@ -1,0 +1,1 @@
+"""Anomaly scores beside their peers: `python -m benchmarks.anomaly`."""
