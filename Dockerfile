@@ -19,9 +19,9 @@ ARG TORCH=cpu
 RUN if [ "$TORCH" != cpu ]; then \
       apt-get update && apt-get install --yes --no-install-recommends gcc g++ && rm -r /var/lib/apt/lists; \
     fi
-RUN useradd --uid 10001 --create-home densor && install -d -o densor -g densor /models /cache
+RUN useradd --uid 10001 --create-home densor && install -d -o densor -g densor /models /cache /state
 COPY --from=build /opt/densor /opt/densor
-ENV PATH=/opt/densor/bin:$PATH DENSOR_REGISTRY=/models DENSOR_CACHE_DIR=/cache
+ENV PATH=/opt/densor/bin:$PATH DENSOR_REGISTRY=/models DENSOR_CACHE_DIR=/cache DENSOR_HISTORY_DIR=/state
 # Built kernels are loaded from these. The home folder is read-only under Compose, and its /tmp runs no code.
 ENV TORCHINDUCTOR_CACHE_DIR=/cache/inductor TRITON_CACHE_DIR=/cache/triton
 USER 10001

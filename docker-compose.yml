@@ -32,14 +32,19 @@ services:
       DENSOR_DEFAULT_MODEL: ${DENSOR_DEFAULT_MODEL:-penguins}
       DENSOR_WORKERS: ${DENSOR_WORKERS:-}
       DENSOR_REDIS_URL: redis://redis:6379
+      DENSOR_HISTORY_URL: redis://history:6379
+      DENSOR_HISTORY_KEY: ${DENSOR_HISTORY_KEY:-}
     volumes:
       - models:/models:ro
       - graphs:/cache
+      - state:/state  # The key that history is hashed with, unless one is set.
     networks: [front, cache]
     depends_on:
       trainer:
         condition: service_completed_successfully
       redis:
+        condition: service_started
+      history:
         condition: service_started
     restart: unless-stopped
     stop_grace_period: 65s
@@ -50,6 +55,16 @@ services:
     user: redis
     command: [redis-server, --save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
     mem_limit: 384m
+    networks: [cache]
+    restart: unless-stopped
+
+  history:
+    <<: *hardened
+    image: redis:8-alpine
+    user: redis
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    volumes:
+      - history:/data
     networks: [cache]
     restart: unless-stopped
 
@@ -73,3 +88,5 @@ networks:
 volumes:
   models:
   graphs:
+  state:
+  history:

@@ -18,10 +18,10 @@ from densor.schemas.errors import (
 )
 
 if TYPE_CHECKING:
-    from densor.api import fit, load, save
+    from densor.api import fit, load, save, scan
     from densor.client.connection import ServerError
     from densor.client.remote import Client, RemoteModel
-    from densor.estimator import OutlierDetector
+    from densor.estimator import Imputer, OutlierDetector
     from densor.model import Model
     from densor.schemas.options import TrainOptions
     from densor.tables.io.sources import Source
@@ -31,6 +31,7 @@ __all__ = [
     "Blueprint",
     "Client",
     "DensorError",
+    "Imputer",
     "InputError",
     "Model",
     "NotFoundError",
@@ -44,15 +45,18 @@ __all__ = [
     "fit",
     "load",
     "save",
+    "scan",
 ]
 
 _MODULES = {
     "fit": "api",
     "load": "api",
     "save": "api",
+    "scan": "api",
     "ServerError": "client.connection",
     "Client": "client.remote",
     "RemoteModel": "client.remote",
+    "Imputer": "estimator",
     "OutlierDetector": "estimator",
     "Model": "model",
     "Source": "tables.io.sources",

@@ -1,15 +1,18 @@
-"""`densor.fit`, `densor.load` and `densor.save`."""
+"""`densor.fit`, `densor.scan`, `densor.load` and `densor.save`."""
 
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
+from densor.batch.review import beside, review
 from densor.model import Model
 from densor.registry.store import Registry
+from densor.schemas.api import UnusualRequest
 from densor.schemas.choices import Device, Family
 from densor.schemas.options import TrainOptions
 from densor.schemas.validation import checked
+from densor.tables.io.frames import frame_like, to_polars
 from densor.training import fit as training
 from densor.training.inheritance import Predecessor, layered
 from densor.training.recipes import load_recipe
@@ -45,6 +48,16 @@ def fit(
     """
     predecessor = Predecessor(inherit.card.options, inherit.table) if inherit else None
     return training.fit(data, _train_options(**options), valid, predecessor)
+
+
+def scan(data: Any, *, top: int = 20, alpha: float = 0.01, **options: Unpack[FitOptions]) -> Any:
+    """Learns a table and returns its rows, in order, with their scores and reasons.
+
+    The `top` most unusual have a `rank`. Each stands for its `look_alikes` too.
+    """
+    checked(UnusualRequest, records=[], top=top, alpha=alpha)
+    frame = to_polars(data)
+    return frame_like(beside(frame, review(fit(frame, **options), frame, top, alpha)), data)
 
 
 def _train_options(**options: Any) -> TrainOptions:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from densor.engine.runner import Runner, pick_device
 from densor.history.reading import cells_of
 from densor.queries import conditional, sample
 from densor.queries.constraints import from_conditions
+from densor.queries.impute import imputed
 from densor.queries.likelihood import Estimate, Likelihood
 from densor.queries.marginals import amended
 from densor.queries.rollout import Rollout
@@ -28,6 +30,7 @@ from densor.schemas.errors import InputError
 from densor.schemas.layout import OMITTED, Cells, Mask
 from densor.schemas.options import Device
 from densor.schemas.validation import checked
+from densor.tables.filling import filled_like
 from densor.tables.inference import load_table
 from densor.tables.io.frames import (
     FrameKind,
@@ -64,6 +67,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.card.family}: {len(self.table.own_columns)} columns, {self.card.rows:,} rows>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled graphs cannot be pickled, so a copy is restored from what a registry would store."""
+        document, tensors = self.dump()
+        return _unpickled, (
+            document,
+            safetensors.torch.save(tensors),
+            "cpu" if self.device.type == "cpu" else "auto",
+        )
+
     @property
     def device(self) -> torch.device:
         return self.likelihood.runner.device
@@ -74,7 +86,7 @@ class Model:
         self.check_scorable(cells)
         parts = [
             amended(self.likelihood, part, Estimate(self.likelihood.log_prob(part))).value
-            for part in _slices(cells)
+            for part in _slices(cells).values()
         ]
         return vector_like(parts[0] if len(parts) == 1 else np.concatenate(parts), data, "log_prob")
 
@@ -82,14 +94,8 @@ class Model:
         """A row for each record, with the fields of /log_prob as columns."""
         options = checked(ScoreOptions, alpha=alpha, explain=explain)
         cells = self.parse(data := _in_memory(data), history)
-        self.check_scorable(cells)
-        frames, first = [], 0
         sent = _lookup(data, Names(self.table.names)) if explain else None
-        for part in _slices(cells):
-            scores = self.score_cells(part, explain, sent and partial(sent, first))
-            frames.append(scores.frame(options.alpha))
-            first += part.shape[1]
-        return frame_like(pl.concat(frames, how="diagonal"), data)
+        return frame_like(self.scores_of(cells, options.alpha, explain, sent), data)
 
     def conditional(
         self,
@@ -101,9 +107,16 @@ class Model:
     ) -> Any:
         """Each target's distribution given the other values, as columns like `sex=female`, `mass.mean`."""
         question = checked(Question, targets=targets, quantiles=quantiles, event=event or {})
-        parts = _slices(self.parse(data, history))
+        parts = _slices(self.parse(data, history)).values()
         results = [result for part in parts for result in self.condition_cells(part, question)]
         return frame_like(conditional_frame(results), data)
+
+    def impute(self, data: Any, seed: int | None = None, history: Any = None) -> Any:
+        """The data with its empty cells filled: by the likeliest label and the median or, with a seed, by
+        draws."""
+        checked(SampleRequest, seed=seed)
+        cells = self.parse(data := _in_memory(data), history)
+        return filled_like(self.table, data, cells, self.impute_cells(cells, seed))
 
     def sample(
         self,
@@ -145,6 +158,17 @@ class Model:
             )
         self.likelihood.check_order(cells)
 
+    def scores_of(
+        self, cells: Cells, alpha: float = 0.01, explain: bool = False, sent: Sent | None = None
+    ) -> pl.DataFrame:
+        """`score_cells` for any number of rows."""
+        self.check_scorable(cells)
+        frames = [
+            self.score_cells(part, explain, sent and partial(_shifted, sent, first)).frame(alpha)
+            for first, part in _slices(cells).items()
+        ]
+        return pl.concat(frames, how="diagonal")
+
     def score_cells(self, cells: Cells, explain: bool = False, sent: Sent | None = None) -> Scores:
         """A new label has no cell of its own, so reasons show it only if `sent` can look it up."""
         encoded = self.table.encode(cells)
@@ -163,6 +187,14 @@ class Model:
     def condition_cells(self, cells: Cells, question: Question) -> list[dict[str, Any]]:
         return conditional.answer(self.likelihood, self.table.without_outcomes(cells), question)
 
+    def impute_cells(self, cells: Cells, seed: int | None = None, first_row: int = 0) -> Cells:
+        return np.hstack(
+            [
+                imputed(self.likelihood, part, seed, first_row + first)
+                for first, part in _slices(cells).items()
+            ]
+        )
+
     def draw(self, conditions: Conditions, parts: Sequence[Part]) -> list[Draws | InputError]:
         """One outcome for each part. Small parts share calls of the engine."""
         return self._sampler(conditions)(parts)
@@ -173,7 +205,7 @@ class Model:
 
     def _simulate(self, clock: Hours) -> Counts:
         cells = sample.tilted_records(self.likelihood, SIMULATED, dict(clock))
-        p_values = np.concatenate([self.score_cells(part).p_value for part in _slices(cells)])
+        p_values = np.concatenate([self.score_cells(part).p_value for part in _slices(cells).values()])
         return self.detector.drift.count(cells, p_values)
 
     def warm(self) -> None:
@@ -225,26 +257,34 @@ class Model:
         )
 
 
+def _unpickled(document: Document, tensors: bytes, device: Device) -> Model:
+    return Model.restore(document, safetensors.torch.load(tensors), device)
+
+
 def _in_memory(data: Any) -> Any:
     """A file or an address is read once, however many times its rows are needed."""
     return data if as_source(data) is None else to_polars(data)
 
 
-def _lookup(data: Any, names: Names) -> Callable[[int, int, str], Any]:
-    """Finds a value by a slice's first row, the row within it, and the model's name for the column."""
+def _lookup(data: Any, names: Names) -> Sent:
     records = as_records(data)
     frame = to_polars(data) if records is None else None
 
-    def find(first: int, row: int, name: str) -> Any:
-        record = frame.row(first + row, named=True) if frame is not None else (records or [])[first + row]
+    def find(row: int, name: str) -> Any:
+        record = frame.row(row, named=True) if frame is not None else (records or [])[row]
         return next((value for key, value in record.items() if names.find(key) == name), None)
 
     return find
 
 
-def _slices(cells: Cells) -> list[Cells]:
+def _shifted(sent: Sent, first_row: int, row: int, name: str) -> Any:
+    return sent(first_row + row, name)
+
+
+def _slices(cells: Cells) -> dict[int, Cells]:
+    """By their first row."""
     rows = max(SLICE_CELLS // len(cells), 1024)
-    return [cells[:, start : start + rows] for start in range(0, max(cells.shape[1], 1), rows)]
+    return {start: cells[:, start : start + rows] for start in range(0, max(cells.shape[1], 1), rows)}
 
 
 def _group(tensors: Tensors, group: str) -> Tensors:

@@ -1,4 +1,4 @@
-"""The scikit-learn outlier detector."""
+"""The scikit-learn estimators."""
 
 import numpy as np
 import pandas as pd
@@ -6,13 +6,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from densor import OutlierDetector
+from densor import Imputer, OutlierDetector
 
 TINY = {"architecture": {"width": 8, "depth": 1, "trunk": 4, "components": 2}, "schedule": {"steps": 2}}
 QUICK = {"schedule": {"steps": 60}}
 
 
-@parametrize_with_checks([OutlierDetector(alpha=0.1, recipe=TINY)])
+@parametrize_with_checks([OutlierDetector(alpha=0.1, recipe=TINY), Imputer(recipe=TINY)])
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, the array API check skips itself.
     check(estimator)

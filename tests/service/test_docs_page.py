@@ -21,7 +21,7 @@ def test_every_call_works_as_it_is_prefilled_once_the_key_is_given(stocked):
             page.get_by_role("button", name="Apply credentials").click()
         page.locator(".close-modal").click()
 
-        for name in CALLS:
+        for name in (path[1:] for path, calls in CALLS.items() if not calls["POST"].needs_events):
             operation = page.locator(f"#operations-calls-{name}")
             operation.locator(".opblock-summary-control").click()
             operation.get_by_role("button", name="Try it out").click()

@@ -24,8 +24,8 @@ from densor.tables.table import Table
 
 Batches = Generator[tuple[pl.DataFrame, Totals], None, None]
 Task = Callable[[Model], Batches]
-Transform = Callable[[Model, pl.DataFrame, Cells], tuple[pl.DataFrame, Totals]]
-"""Makes a batch's output from the batch and its cells. It travels to Dask's workers, so it must pickle."""
+Transform = Callable[[Model, pl.DataFrame, Cells, int], tuple[pl.DataFrame, Totals]]
+"""Makes a batch's output from the batch, its cells and its first row's place. It must pickle, for Dask."""
 
 _PARTS_PER_TASK = 16
 _READER_SECONDS = 0.1
@@ -88,7 +88,7 @@ def _transformed(
         for batch in read:
             cells = reader.cells(table, batch, first_row)
             with counting_from(first_row):
-                output, totals = step(model, batch, cells)
+                output, totals = step(model, batch, cells, first_row)
             # A table has the same columns in every row.
             extra = table.extra_columns(batch.drop(reader.hidden).columns) if extra is None else extra
             totals.extra.update(extra)

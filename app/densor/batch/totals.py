@@ -14,10 +14,12 @@ class Totals:
     unseen: Counter[str] = field(default_factory=Counter)
     missing: set[str] = field(default_factory=set)
     extra: set[str] = field(default_factory=set)
+    filled: int = 0
 
     def add(self, other: "Totals") -> None:
         self.rows += other.rows
         self.anomalies += other.anomalies
+        self.filled += other.filled
         self.unseen += other.unseen
         self.missing |= other.missing
         self.extra |= other.extra

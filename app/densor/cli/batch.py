@@ -1,4 +1,4 @@
-"""`densor score` and `densor sample`."""
+"""`densor score`, `densor impute` and `densor sample`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +7,7 @@ from typer import Option
 
 from densor.cli.options import (
     DEFAULT_REGISTRY,
+    AlphaOption,
     DataArgument,
     DeviceOption,
     HistoryOption,
@@ -36,7 +37,7 @@ def score(
     query: QueryOption = None,
     history: HistoryOption = None,
     history_query: HistoryQueryOption = None,
-    alpha: Annotated[float, Option(help="A p-value up to this is an anomaly.")] = 0.01,
+    alpha: AlphaOption = 0.01,
     explain: Annotated[bool, Option("--explain", help="Add unseen, and reasons for anomalies.")] = False,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Pass on a column without the model seeing it.")
@@ -68,6 +69,37 @@ def score(
             f"Scored {totals.rows:,} rows with {stored} into {destination}. "
             f"Anomalies at alpha {alpha:g}: {totals.anomalies:,} ({share:.2%})."
         )
+
+
+def impute(
+    model: ModelArgument,
+    data: DataArgument,
+    output: OutputOption,
+    query: QueryOption = None,
+    seed: Annotated[int | None, Option(help="Draw the values. Each seed gives another imputation.")] = None,
+    history: HistoryOption = None,
+    history_query: HistoryQueryOption = None,
+    scheduler: SchedulerOption = None,
+    device: DeviceOption = "auto",
+    registry: RegistryOption = DEFAULT_REGISTRY,
+) -> None:
+    """Write the rows with their empty cells filled, by the likeliest label and the median."""
+    from densor.cli.output import say, writing_to
+    from densor.registry.store import Registry
+    from densor.schemas.api import SampleRequest
+    from densor.schemas.validation import checked
+    from densor.tables.io.sources import Source
+
+    checked(SampleRequest, seed=seed)
+    stored, source = Registry(registry).resolve(model), Source(*data, query=query)
+    earlier = optional_source(history, history_query, "--history")
+
+    from densor.batch.imputing import FillCells
+    from densor.batch.jobs import RowJob
+
+    with writing_to(output) as destination:
+        totals = run_job(RowJob(source, FillCells(seed), history=earlier), stored, device, output, scheduler)
+        say(f"Filled {totals.filled:,} cells in {totals.rows:,} rows with {stored}, into {destination}.")
 
 
 def sample(

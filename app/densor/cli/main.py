@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from typer import Typer
 
-from densor.cli import batch, demo, evaluate, models, serve, train
+from densor.cli import batch, demo, evaluate, models, remember, scan, serve, train
 from densor.schemas.errors import DensorError
 
 app = Typer(
@@ -24,7 +24,8 @@ app = Typer(
     # Rich's tracebacks can show local variables, which hold records.
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, train.train, serve.serve, batch.score, batch.sample, evaluate.evaluate):
+_COMMANDS = (scan.scan, demo.demo, train.train, serve.serve, batch.score, batch.impute, batch.sample)
+for command in (*_COMMANDS, evaluate.evaluate, remember.remember):
     app.command()(command)
 app.add_typer(models.app, name="models")
 

@@ -27,6 +27,17 @@ LabelOption = Annotated[
     str | None,
     Option(metavar="COLUMN[=VALUE]", help="Known anomalies: rows where COLUMN is 1, yes or true, or VALUE."),
 ]
+AlphaOption = Annotated[float, Option(help="A p-value up to this is an anomaly.")]
+SeedOption = Annotated[int | None, Option(help="[default: 0]")]
+MaxTimeOption = Annotated[float | None, Option(metavar="SECONDS", help="Finish the fit in this time.")]
+IgnoreOption = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")]
+TypeOption = Annotated[
+    list[str] | None, Option("--type", metavar="COLUMN=KIND", help="Set a column's kind; '*' means all.")
+]
+NormalOption = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
+]
+TimezoneOption = Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")]
 EntityOption = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Judge each row against the earlier rows with its value in this column."),
@@ -56,6 +67,9 @@ RegistryOption = Annotated[
 DeviceOption = Annotated[
     Device, Option("--device", envvar="DENSOR_DEVICE", help="auto takes a GPU if there is one.")
 ]
+HistoryUrlOption = Annotated[
+    str | None, Option(metavar="URL", help="Keep events in this Redis.  [default: SQLite, beside the models]")
+]
 PortOption = Annotated[int | None, Option("--port", help="The port to listen on.  [default: 8000]")]
 
 
@@ -70,6 +84,10 @@ def optional_source(addresses: Sequence[str] | None, query: str | None, option: 
     if query and not addresses:
         raise InputError(f"{option}-query needs a database URL as {option}")
     return Source(*addresses, query=query) if addresses else None
+
+
+def pairs(texts: Sequence[str] | None, option: str, columns: Collection[str]) -> dict[str, str] | None:
+    return dict(split_pair(text, option, columns) for text in texts) if texts else None
 
 
 def split_pair(text: str, option: str, columns: Collection[str]) -> tuple[str, str]:

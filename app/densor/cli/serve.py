@@ -4,7 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from densor.cli.options import DEFAULT_REGISTRY, DeviceOption, PortOption, RegistryOption, only_given
+from densor.cli.options import (
+    DEFAULT_REGISTRY,
+    DeviceOption,
+    HistoryUrlOption,
+    PortOption,
+    RegistryOption,
+    only_given,
+)
 
 
 def serve(
@@ -12,6 +19,7 @@ def serve(
     port: PortOption = None,
     workers: Annotated[int | None, Option(help="Processes.  [default: what suits the cores]")] = None,
     redis_url: Annotated[str | None, Option(metavar="URL", help="Share the cache through Redis.")] = None,
+    history_url: HistoryUrlOption = None,
     default_model: Annotated[
         str | None, Option(metavar="MODEL", help="Answers requests that name no model.")
     ] = None,
@@ -38,6 +46,7 @@ def serve(
         port=port,
         workers=workers,
         redis_url=redis_url,
+        history_url=history_url,
         default_model=default_model,
         no_auth=no_auth or None,
         private_network=private_network or None,

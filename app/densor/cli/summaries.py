@@ -11,6 +11,8 @@ from densor.schemas.errors import RegistryError
 from densor.schemas.options import TrainOptions
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from densor.tables.table import Table
 
 MOST_COLUMNS = 200
@@ -27,12 +29,26 @@ def show_columns(table: "Table") -> None:
     )
     if len(columns) > MOST_COLUMNS:
         say(f"and {len(columns) - MOST_COLUMNS:,} more columns")
-    for column in table.left_out:
-        say(f"Left out {column.name}: {column.reason}", "yellow")
+    show_left_out(table)
     if facts := table.describe_facts():
         say()
         show_table(("relation", "holds in"), ((fact["text"], _share(fact["share"])) for fact in facts))
     say()
+
+
+def show_left_out(table: "Table") -> None:
+    for column in table.left_out:
+        say(f"Left out {column.name}: {column.reason}", "yellow")
+
+
+def suggest_entities(table: "Table", frame: "pl.DataFrame") -> None:
+    from densor.history.design import likely_entities
+
+    if flags := likely_entities(table, frame):
+        say(
+            f"These rows look like events. To judge each against its own history, add {shlex.join(flags)}",
+            "cyan",
+        )
 
 
 def _share(share: float) -> str:

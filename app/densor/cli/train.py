@@ -1,6 +1,5 @@
 """`densor train`."""
 
-from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,14 +10,20 @@ from densor.cli.options import (
     DataArgument,
     DeviceOption,
     EntityOption,
+    IgnoreOption,
     LabelDelayOption,
     LabelOption,
+    MaxTimeOption,
+    NormalOption,
     QueryOption,
     RegistryOption,
+    SeedOption,
     TimeOption,
+    TimezoneOption,
+    TypeOption,
     only_given,
     optional_source,
-    split_pair,
+    pairs,
 )
 from densor.schemas.choices import Family
 from densor.schemas.errors import NotFoundError
@@ -41,20 +46,16 @@ def train(
     ] = None,
     valid_query: Annotated[str | None, Option(metavar="SQL", help="If --valid is a database.")] = None,
     recipe: Annotated[Path | None, Option(metavar="FILE.toml", help="Options and network sizes.")] = None,
-    seed: Annotated[int | None, Option(help="[default: 0]")] = None,
-    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Finish the fit in this time.")] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")] = None,
-    types: Annotated[
-        list[str] | None, Option("--type", metavar="COLUMN=KIND", help="Set a column's kind; '*' means all.")
-    ] = None,
-    normal: Annotated[
-        list[str] | None, Option(metavar="COLUMN=VALUE", help="Learn only these rows, without the column.")
-    ] = None,
+    seed: SeedOption = None,
+    max_time: MaxTimeOption = None,
+    ignore: IgnoreOption = None,
+    types: TypeOption = None,
+    normal: NormalOption = None,
     label: LabelOption = None,
     entity: EntityOption = None,
     time: TimeOption = None,
     label_delay: LabelDelayOption = None,
-    timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of times that name none.")] = None,
+    timezone: TimezoneOption = None,
     promote: Annotated[bool, Option("--promote", help="Make the new version live.")] = False,
     fresh: Annotated[bool, Option("--fresh", help="Inherit nothing from the live version.")] = False,
     device: DeviceOption = "auto",
@@ -65,7 +66,7 @@ def train(
     Training a name again inherits its live version's column kinds and options.
     """
     from densor.cli.output import say
-    from densor.cli.summaries import as_flags, show_columns, show_results
+    from densor.cli.summaries import as_flags, show_columns, show_results, suggest_entities
     from densor.registry.store import Registry, check_name
     from densor.schemas.options import TrainOptions
     from densor.schemas.validation import checked
@@ -84,8 +85,8 @@ def train(
         seed=seed,
         max_time=max_time,
         ignore=ignore,
-        types=_pairs(types, "--type", frame.columns),
-        normal=_pairs(normal, "--normal", frame.columns),
+        types=pairs(types, "--type", frame.columns),
+        normal=pairs(normal, "--normal", frame.columns),
         label=label,
         entity=entity,
         time=time,
@@ -100,15 +101,12 @@ def train(
         if live:
             say(f"Inheriting column kinds and options from {live}; --fresh would not. Using {as_flags(used)}")
         show_columns(table)
+        suggest_entities(table, frame)
 
     inherit = live and Predecessor(live.card().options, live.table())
     model = fit_with_progress(frame, options, valid=held_out, inherit=inherit, on_table=on_table)
     show_results(model.card)
     _register(store, name, model, promote)
-
-
-def _pairs(texts: Sequence[str] | None, option: str, columns: Collection[str]) -> dict[str, str] | None:
-    return dict(split_pair(text, option, columns) for text in texts) if texts else None
 
 
 def _live_version(store: "Registry", name: str) -> "StoredVersion | None":

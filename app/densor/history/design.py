@@ -16,9 +16,10 @@ from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
 from densor.tables.columns.time import HOUR, Time
 from densor.tables.events import AT_ONCE, LATER, MOST_TRACKED, NEVER, Entity, Events, Outcome, Summary
+from densor.tables.inference.headers import names_a_key
 from densor.tables.inference.numbers import fit_number
 from densor.tables.labelling import Labelling
-from densor.tables.people import ids_of
+from densor.tables.people import FEWEST_PEOPLE, ids_of
 from densor.tables.stand_ins.base import Indices
 from densor.tables.table import Table
 from densor.tables.text.dates import DAY
@@ -28,6 +29,7 @@ FEWEST_KEPT, MOST_KEPT = 32, 256
 LEAST_HORIZON = 90 * DAY
 
 _MOST_NUMBERS, _MOST_CONTEXT_LABELS = 3, 64
+_LEAST_RECURRENCE = 1.5
 
 
 def with_events(table: Table, frame: pl.DataFrame, options: TrainOptions, inherited: Sequence[str]) -> Table:
@@ -71,6 +73,24 @@ def with_events(table: Table, frame: pl.DataFrame, options: TrainOptions, inheri
         weekdays=tuple((weekdays / weekdays.max()).round(2).tolist()),
     )
     return table.changed(events=events)
+
+
+def likely_entities(table: Table, frame: pl.DataFrame) -> list[str]:
+    """The options that would make events of a table in which many people, or the like, recur over time."""
+    times = [c.name for c in table.columns if c.scale == "date" and c.anchor is None]
+    if table.events or not times:
+        return []
+    names = [people.columns[0] for people in table.people]
+    names += [column.name for column in (*table.left_out, *table.columns) if names_a_key(column.name)]
+    counts = {name: frame[name].n_unique() for name in names}
+    entities = [
+        name
+        for name, count in counts.items()
+        if count >= FEWEST_PEOPLE and frame.n_unique([name, times[0]]) >= _LEAST_RECURRENCE * count
+    ]
+    several = sum(column.scale == "date" for column in table.columns) > 1
+    flags = [word for name in entities[:2] for word in ("--entity", name)]
+    return flags + ["--time", times[0]] * (several and bool(flags))
 
 
 def _in_days(time: Time, usual_gap: float) -> bool:

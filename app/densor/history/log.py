@@ -11,10 +11,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
-from densor.schemas.layout import OMITTED, Cells
+from densor.schemas.layout import OMITTED, Cells, Floats, Mask
 from densor.tables.columns.labels import Labels
 from densor.tables.events import MOST_ENTITIES, MOST_TRACKED
-from densor.tables.labelling import ANOMALY, Labelling
+from densor.tables.labelling import ANOMALY, NORMAL, UNKNOWN, Labelling
 from densor.tables.stand_ins.base import mixed
 from densor.tables.table import Table
 from densor.tables.text.spelling import is_missing, shown
@@ -31,10 +31,12 @@ EVENT = np.dtype(
             "u1",
             MOST_TRACKED,
         ),  # The column that each value is of, since a new version may track others.
-        ("anomaly", "u1"),
+        ("verdict", "u1"),  # 0 for none.
         ("omitted", "u1"),  # A bit for each entity that the record does not name.
     ]
 )
+
+KNOWN_NORMAL, KNOWN_ANOMALY = 1, 2
 
 Log = NDArray[np.void]
 Hashes = NDArray[np.uint64]
@@ -104,7 +106,8 @@ class Recorder:
             own = np.where(keys > 0, keys, own)
         log["id"] = mixed(own + log["keys"].sum(axis=1, dtype=np.uint64))
         if events.label:
-            log["anomaly"] = self._verdicts(raw, *events.label) == ANOMALY
+            verdicts = self._verdicts(raw, *events.label)
+            log["verdict"] = KNOWN_NORMAL * (verdicts == NORMAL) + KNOWN_ANOMALY * (verdicts == ANOMALY)
         return log
 
     def placed(self, raw: Raw, cells: Cells) -> Log:
@@ -114,6 +117,34 @@ class Recorder:
             name = self.table.names[events.time] if log["time"][row] == OMITTED else events.entities[0].name
             raise InputError("history needs this column", ("records", row, name), "missing")
         return log
+
+    def values(self, log: Log, column: int) -> tuple[NDArray[np.uint32], Mask]:
+        """A tracked column's bits in each event, and which events have any."""
+        slot = self.events.tracked.index(column)
+        values, has_value = log["values"][:, slot].copy(), log["tags"][:, slot] == self._tags[slot]
+        # Events that an earlier version wrote may have it in another slot.
+        for other in range(MOST_TRACKED) if not has_value[:-1].all() else ():
+            is_there = (log["tags"][:, other] == self._tags[slot]) & ~has_value
+            values[is_there], has_value = log["values"][is_there, other], has_value | is_there
+        return values, has_value
+
+    def label_cells(self, column: int, bits: NDArray[np.generic]) -> Floats:
+        hashes = self.label_hashes[column][:-2].astype(np.uint32)
+        order = hashes.argsort()
+        cells = order[hashes[order].searchsorted(bits).clip(max=len(hashes) - 1)]
+        return np.where(hashes[cells] == bits, cells, len(hashes)).astype(np.float64)
+
+    def shown(self, log: Log, column: int) -> list[Any]:
+        """A tracked column's values for JSON, as far as history keeps them."""
+        bits, has_value = self.values(log, column)
+        is_label = column in self.label_hashes
+        # By way of text, a float32 loses the digits that it never had.
+        cells = (
+            self.label_cells(column, bits)
+            if is_label
+            else bits.view(np.float32).astype(str).astype(np.float64)
+        )
+        return self.table.columns[column].to_values(np.where(has_value, cells, np.nan))
 
     def _bits(self, raw: Raw, cells: Cells) -> Hashes:
         """Each value as 64 bits that do not depend on the model's vocabulary."""
@@ -131,7 +162,7 @@ class Recorder:
         values, _ = self._column(raw, name)
         if not isinstance(values, pl.Series):
             if all(label is None for label in values):
-                return np.zeros(len(values), np.int8)
+                return np.full(len(values), UNKNOWN, np.int8)
             values = pl.Series([None if label is None else str(label) for label in values], dtype=pl.String)
         return Labelling.choose(name, value, {}, [name]).verdicts(values.to_frame(name))
 
@@ -178,11 +209,18 @@ def _hashed(values: pl.Series | list[Any], name: str, hash_of: Callable[[object]
 
 
 def in_order(log: Log, keys: Hashes) -> tuple[Log, Hashes]:
-    """Each key's events by time. Of one that was sent twice the later is kept, and one without a time is
-    not."""
+    """Each key's events by time, without those that have no time.
+
+    Of an event that was sent twice the later is kept, and the earlier's label if the later has none.
+    """
     by_id = mixed(keys) ^ log["id"]
-    _, latest = np.unique(by_id[::-1], return_index=True)
+    ids, latest = np.unique(by_id[::-1], return_index=True)
     kept = len(log) - 1 - latest
     kept = kept[(keys[kept] > 0) & np.isfinite(log["time"][kept])]
     kept = kept[np.lexsort([log["content"][kept], log["time"][kept], keys[kept]])]
-    return log.take(kept), keys[kept]
+    ordered = log.take(kept)
+    if len(ids) < len(log):
+        labelled, verdicts = np.flatnonzero(log["verdict"]), np.zeros(len(ids), np.uint8)
+        verdicts[ids.searchsorted(by_id[labelled])] = log["verdict"][labelled]
+        ordered["verdict"] = verdicts[ids.searchsorted(by_id[kept])]
+    return ordered, keys[kept]

@@ -21,6 +21,8 @@ from densor.tables.io.sources import Source
 from densor.tables.table import Table
 from densor.tables.text.dialect import Dialect
 
+NO_HISTORY = "this model is not of events, so it has no history; train it with --entity"
+
 _BATCH_CELLS = 1 << 19
 
 
@@ -38,14 +40,16 @@ def cells_of(table: Table, data: Any, history: Any = None) -> Cells:
 
 def earlier_events(recorder: Recorder, history: Raw) -> Log:
     try:
-        return recorder.placed(history, recorder.table.parse(history))
+        if isinstance(history, pl.DataFrame):
+            return recorder.placed(history, recorder.table.parse(history))
+        return recorder.placed(history, recorder.table.parse_together(history, [len(history)]))
     except InputError as error:
         raise InputError(error.msg, ("history", *error.loc[1:]), error.type) from None
 
 
 def check_has_events(table: Table, history: object) -> None:
     if history is not None and table.events is None:
-        raise InputError("this model is not of events, so it takes no history; train it with --entity")
+        raise InputError(NO_HISTORY)
 
 
 def _raw(data: Any) -> Raw:

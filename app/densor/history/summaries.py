@@ -11,7 +11,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from densor.history.log import Hashes, Log, Recorder, in_order, tag_of
+from densor.history.log import KNOWN_ANOMALY, Hashes, Log, Recorder, in_order
 from densor.schemas.layout import NULL, OMITTED, Floats, Mask
 from densor.tables.columns import zones
 from densor.tables.columns.number import Number
@@ -69,6 +69,7 @@ class _View:
             self._before(self.time - self.events.horizon), self.end - self.events.entities[entity].kept
         )
         self.count = self.end - self.first
+        self.is_anomaly = self.past["verdict"] == KNOWN_ANOMALY
         self.z = cache(self._z)
 
     def _before(self, times: Floats, side: str = "left") -> Places:
@@ -86,19 +87,10 @@ class _View:
         places = self.end - 1 - np.arange(LATEST)[:, None]
         return values[places.clip(-1)], places >= first
 
-    def _values(self, log: Log, column: int) -> tuple[NDArray[np.uint32], Mask]:
-        tag, slot = tag_of(self.columns[column].name), self.events.tracked.index(column)
-        values, has_value = log["values"][:, slot].copy(), log["tags"][:, slot] == tag
-        # Events that an earlier version wrote may have it in another slot.
-        for other in range(log["tags"].shape[1]) if not has_value[:-1].all() else ():
-            is_there = (log["tags"][:, other] == tag) & ~has_value
-            values[is_there], has_value = log["values"][is_there, other], has_value | is_there
-        return values, has_value
-
     def _z(self, column: int, of_now: bool = False) -> tuple[Floats, Mask]:
         number = self.columns[column]
         assert isinstance(number, Number)
-        bits, has_value = self._values(self.now if of_now else self.past, column)
+        bits, has_value = self.recorder.values(self.now if of_now else self.past, column)
         return number.to_z(np.where(has_value, bits.view(np.float32), 0)).clip(-30, 30) * has_value, has_value
 
     def _mean(self, column: int, first: Places) -> tuple[Floats, Floats]:
@@ -165,26 +157,22 @@ class _View:
         return self._spread(summary.column)
 
     def last_of(self, summary: Summary) -> Floats:
-        bits, has_value = self._values(self.past, summary.column)
+        bits, has_value = self.recorder.values(self.past, summary.column)
         last, exists = bits[self.end - 1], has_value[self.end - 1] & (self.count > 0)
         is_label = summary.column in self.recorder.label_hashes
         return np.where(
-            exists, self._cells(summary.column, last) if is_label else last.view(np.float32), NULL
+            exists,
+            self.recorder.label_cells(summary.column, last) if is_label else last.view(np.float32),
+            NULL,
         )
 
     def commonest_of(self, summary: Summary) -> Floats:
-        bits, has_value = self._values(self.past, summary.column)
+        bits, has_value = self.recorder.values(self.past, summary.column)
         latest, exists = self._latest(bits * has_value, self.first)
         latest = latest * exists
         shared = np.array([(latest == value).sum(axis=0) * (value > 0) for value in latest])
         commonest = np.take_along_axis(latest, shared.argmax(axis=0)[None], 0)[0]
-        return np.where(commonest > 0, self._cells(summary.column, commonest), NULL)
-
-    def _cells(self, column: int, bits: NDArray[np.generic]) -> Floats:
-        hashes = self.recorder.label_hashes[column][:-2].astype(np.uint32)
-        order = hashes.argsort()
-        cells = order[hashes[order].searchsorted(bits).clip(max=len(hashes) - 1)]
-        return np.where(hashes[cells] == bits, cells, len(hashes)).astype(np.float64)
+        return np.where(commonest > 0, self.recorder.label_cells(summary.column, commonest), NULL)
 
     def count_of(self, summary: Summary) -> Floats:
         return (self.end - self._since(summary.window)).astype(np.float64)
@@ -204,12 +192,12 @@ class _View:
 
     def seen_of(self, summary: Summary) -> Floats:
         (earlier, had_value), (own, has_value) = (
-            self._values(log, summary.column) for log in (self.past, self.now)
+            self.recorder.values(log, summary.column) for log in (self.past, self.now)
         )
         return self._times_seen((earlier * had_value).astype(np.uint64), own.astype(np.uint64), has_value)
 
     def distinct_of(self, summary: Summary) -> Floats:
-        bits, has_value = self._values(self.past, summary.column)
+        bits, has_value = self.recorder.values(self.past, summary.column)
         return self._distinct(bits * has_value, summary.window)
 
     def partner_seen_of(self, summary: Summary) -> Floats:
@@ -232,18 +220,18 @@ class _View:
 
     def known_share_of(self, summary: Summary) -> Floats:
         first, end = self._known(summary.window)
-        return np.asarray((self._sum(self.past["anomaly"] > 0, first, end) / (end - first).clip(1)).round(2))
+        return np.asarray((self._sum(self.is_anomaly, first, end) / (end - first).clip(1)).round(2))
 
     def known_run_of(self, summary: Summary) -> Floats:
         """How many of the latest labelled events in a row were anomalies."""
         first, end = self._known(summary.window)
         places = np.arange(len(self.past))
-        last_normal = np.r_[-1, np.maximum.accumulate(np.where(self.past["anomaly"], -1, places))][end]
+        last_normal = np.r_[-1, np.maximum.accumulate(np.where(self.is_anomaly, -1, places))][end]
         return np.asarray(end - np.maximum(last_normal + 1, first), np.float64)
 
     def known_since_of(self, summary: Summary) -> Floats:
         """The days since the window's first known anomaly."""
         first, end = self._known(summary.window)
-        anomalies = np.r_[np.flatnonzero(self.past["anomaly"]), len(self.past) - 1]
+        anomalies = np.r_[np.flatnonzero(self.is_anomaly), len(self.past) - 1]
         earliest = anomalies[anomalies.searchsorted(first)]
         return np.where(earliest < end, ((self.time - self.times[earliest]) / DAY).round(1), 0)

@@ -13,6 +13,7 @@ from densor.engine.program import Array
 from densor.queries.likelihood import Likelihood
 from densor.queries.proposal import NOT_A_PREFIX, Particles, Proposal
 from densor.queries.solving import UNSOLVED, Branches, Draft, Solver, plan
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.schemas.layout import ABSENT, OMITTED, Cells, Encoded, Floats, Limit, Mask
 from densor.tables.conditions.regions import Region
@@ -88,7 +89,10 @@ class Completion:
         self.regions = {index: region for index, region in regions.items() if index not in unlimited}
         computed = unlimited | {relation.result for relation in self.table.relations}
         self.checked = {index: r for index, r in regions.items() if index in computed or not r.exact}
-        limits = {variable: limit for r in self.regions.values() for variable, limit in r.limits.items()}
+        limits: dict[int, Limit] = {}
+        for region in self.regions.values():
+            checkpoint()
+            limits |= region.limits
         self.proposal = Proposal(likelihood.programs, limits | dict(tilts or {}))
         self.noise_rows = {
             column: self.proposal.uniforms + row for row, column in enumerate(self.table.noisy)
@@ -105,8 +109,8 @@ class Completion:
     def draw_whole(self, uniforms: Array) -> tuple[Cells, Floats]:
         """With nothing known and nothing to solve, the sampler draws from the joint itself."""
         particles = self.proposal.draw(uniforms)
-        cells = self._decode(particles, np.full((len(self.table.columns), 1), OMITTED), uniforms)
-        return cells, self._checked(cells, particles.log_weight)
+        cells = self._decode(particles, known := np.full((len(self.table.columns), 1), OMITTED), uniforms)
+        return cells, self._checked(cells, known, particles.log_weight)
 
     def is_direct(self, records: Partial) -> Mask:
         """The rows whose known values all come before the drawn ones, so that their weights differ by
@@ -141,7 +145,7 @@ class Completion:
                 solving.apply(solver, draft, coin, place)
         is_as_drawn = not self.solvers and not displaced.any()
         cells = draft.drawn if is_as_drawn else draft.decode(draft.known)
-        log_weight = self._checked(cells, particles.log_weight + solving.log_weight(cells))
+        log_weight = self._checked(cells, records.cells, particles.log_weight + solving.log_weight(cells))
         if not weighed:
             return cells, log_weight
         encoded = table.encode(cells)
@@ -201,9 +205,9 @@ class Completion:
 
         return self.table.decode(particles.state, particles.centre, known, self.regions, noise)
 
-    def _checked(self, cells: Cells, log_weight: Floats) -> Floats:
+    def _checked(self, cells: Cells, known: Cells, log_weight: Floats) -> Floats:
         for index, region in self.checked.items():
-            log_weight[~region.contains(cells[index])] = -np.inf
+            log_weight[~region.contains(cells[index]) & (known[index] == OMITTED)] = -np.inf
         return log_weight
 
 

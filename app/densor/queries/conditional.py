@@ -10,6 +10,7 @@ from densor.queries.knots import Knots
 from densor.queries.likelihood import Likelihood
 from densor.queries.marginals import log_marginal
 from densor.queries.posterior import Posterior
+from densor.schemas.cancellation import checkpoint
 from densor.schemas.conditions import Question
 from densor.schemas.layout import LOG_ZERO, OMITTED, Cells, Floats
 from densor.tables.columns.base import Column
@@ -31,6 +32,7 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Con
     targets = {table.index(name, ("targets", index)): name for index, name in enumerate(question.targets)}
     event = {}
     for name, condition in question.event.items():
+        checkpoint()
         column = table.index(name, ("event", name))
         event[column] = table.region(column, condition, ("event", name))
     results: list[ConditionalResult] = [

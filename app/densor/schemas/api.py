@@ -30,6 +30,12 @@ class RecordsRequest(ModelRequest):
     records: Records
 
 
+class QuestionRequest(RecordsRequest):
+    """A question about records. With a model of events, each is judged against its history."""
+
+    history: list[Record] | None = Field(default=None, description="In place of the remembered events.")
+
+
 class ScoreOptions(Strict):
     """What scoring takes besides records."""
 
@@ -37,19 +43,41 @@ class ScoreOptions(Strict):
     explain: bool = Field(default=False, description="Add the columns that make each record unusual.")
 
 
-class LogProbRequest(ScoreOptions, RecordsRequest):
+class LogProbRequest(ScoreOptions, QuestionRequest):
     """Records to score."""
 
+    monitor: bool = Field(default=True, description="Count them in the drift report. Not for trials.")
+    remember: bool = Field(default=False, description="Also add them to a model of events' history.")
 
-class UnusualRequest(RecordsRequest):
+
+class UnusualRequest(QuestionRequest):
     """Records to pick the most unusual from."""
 
     alpha: Alpha = 0.01
     top: int = Field(default=20, ge=1, le=1000, description="How many records to return.")
 
 
-class ConditionalRequest(Question, RecordsRequest):
+class ConditionalRequest(Question, QuestionRequest):
     """Records, and what to say about each one's targets given its other values."""
+
+
+class ImputeRequest(QuestionRequest):
+    """Records whose empty cells are to be filled."""
+
+    seed: int | None = Field(
+        default=None, ge=0, lt=2**63, description="Draws values in place of typical ones."
+    )
+    first_row: int = Field(
+        default=0, ge=0, lt=2**48, description="Continues a longer table with the same seed."
+    )
+
+
+class ForgetRequest(ModelRequest):
+    """Whose events to erase."""
+
+    entity: dict[str, str | int | float] = Field(
+        min_length=1, max_length=1, description="A column and its value."
+    )
 
 
 class SampleRequest(Conditions, ModelRequest):
@@ -118,6 +146,7 @@ class UnusualRecord(Score):
     row: int
     record: Record
     look_alikes: int = Field(description="How many less unusual rows look like it, and are not listed.")
+    look_alike_rows: list[int] = Field(description="Their places, most unusual first.")
 
 
 class UnusualAnswer(TableAnswer):
@@ -125,7 +154,40 @@ class UnusualAnswer(TableAnswer):
 
     rows: int
     anomalies: int
+    unseen: dict[str, int] = Field(description="By column, how many of all the rows have an unseen value.")
     results: list[UnusualRecord]
+
+
+class RecordsAnswer(TableAnswer):
+    """The rows that were sent, in order."""
+
+    records: list[Record]
+
+
+class RememberedAnswer(TableAnswer):
+    """How many of the records had a time and an entity, and so are now history."""
+
+    remembered: int
+
+
+class ForgottenAnswer(Answer):
+    """How many events were erased."""
+
+    forgotten: int
+
+
+class PastEvent(BaseModel):
+    """What history keeps of a record."""
+
+    time: Any
+    values: Record
+    anomaly: bool
+
+
+class HistoryAnswer(TableAnswer):
+    """For each record and each of its entities, the remembered events, oldest first."""
+
+    results: list[dict[str, list[PastEvent]]]
 
 
 class Distribution(BaseModel):
@@ -183,15 +245,28 @@ class ModelsAnswer(BaseModel):
     default: str | None
 
 
+class EventsAnswer(BaseModel):
+    """The columns that say whose an event is, when it happened and, if labels count in history, what it
+    was."""
+
+    entities: list[str]
+    time: str
+    label: str | None
+
+
 class ModelAnswer(Answer, ModelListing):
     """One version in detail."""
 
     family: str
     created: datetime
     rows: int
+    label: str | None = Field(
+        description="The known anomalies that it learned from, as `--label` named them."
+    )
     columns: list[dict[str, Any]]
     left_out: list[dict[str, Any]]
     relations: list[dict[str, Any]] = Field(description="What holds between columns, and how often.")
+    events: EventsAnswer | None
     example: Record
     metrics: dict[str, float]
 

@@ -1,9 +1,18 @@
 """Every option of the server. Each is also a variable: `redis_url` is `DENSOR_REDIS_URL`."""
 
 import os
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from densor.schemas.choices import Device
@@ -31,6 +40,10 @@ class Settings(BaseSettings):
     cache_mb: NonNegativeInt = 8
     cache_seconds: PositiveInt = 3600
 
+    history_dir: Path | None = None
+    history_url: str | None = Field(default=None, pattern=r"^(redis|rediss|unix)://", repr=False)
+    history_key: SecretStr | None = Field(default=None, min_length=16)
+
     max_body_mb: PositiveInt = 64
     max_records: PositiveInt = 100_000
     max_models: PositiveInt = 8
@@ -56,6 +69,12 @@ class Settings(BaseSettings):
     @classmethod
     def _path_as_text(cls, registry: object) -> object:
         return os.fspath(registry) if isinstance(registry, os.PathLike) else registry
+
+    @model_validator(mode="after")
+    def _keep_history_apart(self) -> Self:
+        if self.history_url and self.history_url == self.redis_url:
+            raise ValueError("history needs a Redis of its own, since the cache's evicts what it holds")
+        return self
 
     @property
     def registry_poll_seconds(self) -> float:

@@ -65,11 +65,14 @@ class Table(Frozen):
         """Without the summaries of history."""
         return [column for column in self.columns if not column.summary]
 
+    @property
+    def entities(self) -> list[str]:
+        return [entity.name for entity in self.events.entities] if self.events else []
+
     @cached_property
     def asked_for(self) -> list[str]:
         """The columns that a whole record has, in the order of `missing`."""
-        entities = self.events.entities if self.events else ()
-        return [*(column.name for column in self.own_columns), *(entity.name for entity in entities)]
+        return [*(column.name for column in self.own_columns), *self.entities]
 
     def missing(self, cells: Cells) -> Mask:
         """The columns that each record omits. An omitted entity shows in its summaries."""
@@ -196,6 +199,15 @@ class Table(Frozen):
     def parse_together(self, records: Sequence[Record], sizes: Iterable[int]) -> Cells:
         """The records of several sources, of these sizes, end to end. No source affects another."""
         return self._parser.parse_together(records, sizes)
+
+    def places_of(self, names: Sequence[str]) -> dict[int, int]:
+        """For each of a frame's columns that is modelled, its place there and here."""
+        matched = self._parser.names.match(list(names))
+        return {
+            at: self._places[matched[name]]
+            for at, name in enumerate(names)
+            if matched.get(name) in self._places
+        }
 
     def extra_columns(self, names: Iterable[str]) -> list[str]:
         """Those of a frame's columns that the model does not know, and `parse` passes over."""

@@ -88,7 +88,7 @@ def _add_reference(app: FastAPI, access: Access, catalog: Catalog) -> None:
     async def openapi(request: Request) -> Response:
         served = catalog.at_hand(None) or next(filter(None, map(catalog.at_hand, catalog.names)), None)
         if served and access.admits(RequestHead.of("", b"", dict(request.scope["headers"]))):
-            document = reference.with_examples(plain(), served)
+            document = reference.with_examples(plain(), served, catalog.in_use)
         else:
             document = plain()
         return Response(encode(document), headers={"cache-control": "no-store"}, media_type=JSON)

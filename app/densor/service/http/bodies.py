@@ -31,6 +31,7 @@ INFLATED_AT_ONCE = 1 << 10
 
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
+_LISTS = ("records", "history")
 _record = msgspec.json.Decoder(Record).decode
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _PLACE = re.compile(r" - at `\$\.(\w+)(?:\[(\d+)\])?[^`]*`$")
@@ -101,17 +102,18 @@ class TextRecords(Sequence[Record]):
 
 
 class JsonSplitter:
-    """Splits a request with these fields into its options, still as JSON, and its records."""
+    """Splits a request with these fields into its options, still as JSON, its records and its history."""
 
     def __init__(self, fields: Sequence[str], max_records: int) -> None:
         def decoder(record: Any) -> Any:
-            types = [(name, list[record] if name == "records" else Raw, UNSET) for name in fields]
+            lists = {"records": list[record], "history": list[record] | None}
+            types = [(name, lists.get(name, Raw), UNSET) for name in fields]
             return msgspec.json.Decoder(msgspec.defstruct("Body", types, forbid_unknown_fields=True)).decode
 
         self._at_once, self._as_text = decoder(Record), decoder(Raw)
         self._max_records = max_records
 
-    def __call__(self, body: bytes) -> tuple[bytes, Sequence[Record]]:
+    def __call__(self, body: bytes) -> tuple[bytes, Sequence[Record], Sequence[Record] | None]:
         body = body.removeprefix(codecs.BOM_UTF8)
         try:
             fields = self._at_once(body) if len(body) <= QUICK_BYTES else self._slowly(body)
@@ -119,24 +121,27 @@ class JsonSplitter:
             fields = self._slowly(body)  # Which finds the place of the fault.
         if records := getattr(fields, "records", ()):
             fields.records = ()
+        if history := getattr(fields, "history", None):
+            fields.history = ()
         options = msgspec.json.encode(fields)
         if len(options) > LARGEST_VALUE:
             raise TooLargeError("besides its records, a body may hold 1 MiB", type="too_large")
-        return options, records or []
+        return options, records or [], None if history is UNSET else history
 
     def _slowly(self, body: bytes) -> Any:
         try:
             if len(body) > QUICK_BYTES:
                 checkpoint(math.inf)
-                if not holds_at_most(body, ["records"], self._max_records):
+                if not holds_at_most(body, _LISTS, self._max_records):
                     raise too_many_records(self._max_records)
             fields = self._as_text(body)
         except JSON_ERRORS as error:
             raise bad_json(error, body) from None
-        if texts := getattr(fields, "records", None):
-            for row in (row for row, text in enumerate(texts) if len(text) > LARGEST_VALUE):
-                raise TooLargeError("a record may hold 1 MiB", ("records", row), "too_large")
-            fields.records = TextRecords(texts, range(len(texts)))
+        for name in _LISTS:
+            if texts := getattr(fields, name, None):
+                for row in (row for row, text in enumerate(texts) if len(text) > LARGEST_VALUE):
+                    raise TooLargeError("a record may hold 1 MiB", (name, row), "too_large")
+                setattr(fields, name, TextRecords(texts, range(len(texts))))
         return fields
 
 

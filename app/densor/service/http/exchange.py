@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Collection
 from functools import lru_cache
 
 from densor.service.http.access import Access
@@ -31,15 +32,17 @@ class Service:
         self.endpoint = lru_cache(256)(self._endpoint)
 
     def _endpoint(self, head: RequestHead) -> Endpoint | None:
-        """For a POST with this head, if its path is a call's. A caller who may not ask is refused."""
+        """For a request with this head, if its path is a call's. A caller who may not ask is refused."""
         if sum(map(len, head)) > LARGEST_HEAD:
             raise RefusalError(
                 431, f"a request's head may hold {LARGEST_HEAD >> 10} KiB", "too_large", ["header"]
             )
         self.access.check(head)
-        if head.path[1:] in CALLS:
-            return NativeEndpoint(head, self.access.caller(head), self.settings)
+        if calls := CALLS.get(head.path):
+            _check_method(head, calls)
+            return NativeEndpoint(head, self.access.caller(head), self.settings, calls[head.method])
         if path := INFER_PATH.fullmatch(head.path):
+            _check_method(head, ["POST"])
             return InferenceEndpoint(head, self.access.caller(head), self.settings, path)
         return None
 
@@ -50,6 +53,12 @@ class Service:
         if self._logs_requests:
             facts = {"request_id": request_id.decode(), "route": route, "status": status}
             log.info("request", extra=facts | {"seconds": round(seconds, 6)})
+
+
+def _check_method(head: RequestHead, allowed: Collection[str]) -> None:
+    if head.method not in allowed:
+        allow = (b"allow", ", ".join(allowed).encode())
+        raise RefusalError(405, "Method Not Allowed", "no_such_route", ["path"], (allow,))
 
 
 class Exchange(Ticket):

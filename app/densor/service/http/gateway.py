@@ -26,13 +26,9 @@ class Gateway:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
         headers = dict(scope["headers"])
-        head = RequestHead.of(scope["path"], scope["query_string"], headers)
+        head = RequestHead.of(scope["path"], scope["query_string"], headers, scope["method"])
         try:
             endpoint = self.service.endpoint(head)
-            if endpoint and scope["method"] != "POST":
-                raise RefusalError(
-                    405, "Method Not Allowed", "no_such_route", ["path"], ((b"allow", b"POST"),)
-                )
         except RefusalError as error:
             return await self._route(scope, receive, send, headers, error)
         if endpoint:

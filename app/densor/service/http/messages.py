@@ -40,10 +40,13 @@ class RequestHead(NamedTuple):
     accept: bytes
     cache_control: bytes
     json_length: bytes
+    method: str
 
     @classmethod
-    def of(cls, path: str, query: bytes, headers: Mapping[bytes, bytes]) -> "RequestHead":
-        return cls._make([path, query, *map(headers.get, HEADER_NAMES, itertools.repeat(b""))])
+    def of(
+        cls, path: str, query: bytes, headers: Mapping[bytes, bytes], method: str = "POST"
+    ) -> "RequestHead":
+        return cls._make([path, query, *map(headers.get, HEADER_NAMES, itertools.repeat(b"")), method])
 
 
 class HttpResponse(NamedTuple):

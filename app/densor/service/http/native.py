@@ -19,7 +19,7 @@ from densor.service.http.bodies import JsonSplitter, decode_fields
 from densor.service.http.endpoint import Endpoint
 from densor.service.http.media import MEDIA_TYPES, accepted_format, sent_format
 from densor.service.http.messages import JSON_HEADERS, RequestHead
-from densor.service.runtime.calls import CALLS, Call
+from densor.service.runtime.calls.base import Call
 from densor.service.runtime.catalog import Served
 from densor.service.runtime.requests import Reply, Request, Reserve, Writer
 from densor.tables.io.formats import Format
@@ -35,16 +35,19 @@ READING_COPIES = 4
 LONGEST_HEADER = 1000
 """Proxies allow a response's headers 4 KB in all."""
 
+CallType = Any
+"""A subclass of `Call`. mypy does not know that one can be a cache's key."""
+
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=np.generic.item).encode
 
 
 class NativeEndpoint(Endpoint):
-    def __init__(self, head: RequestHead, caller: bytes, settings: Settings) -> None:
+    def __init__(self, head: RequestHead, caller: bytes, settings: Settings, call: CallType) -> None:
         super().__init__(head, caller, settings)
-        self.route, self._name = head.path, head.path[1:]
-        self._split = _splitter(self._name, settings.max_records)
+        self.route, self._type = head.path, call
+        self._split = _splitter(call, settings.max_records)
         self._format = sent_format(head.content_type)
-        accepted = accepted_format(head.accept) if CALLS[self._name].gives_frames else None
+        accepted = accepted_format(head.accept) if call.gives_frames else None
         self._writer: Writer = TableWriter(accepted) if accepted else JsonWriter()
 
     def _request(self, body: bytes, identity: bytes, reserve: Reserve) -> Request:
@@ -52,21 +55,25 @@ class NativeEndpoint(Endpoint):
             call = self._call(b'{"records": []}')
             frame = _read_table(body, self._format, self.settings, reserve)
             return Request(call, frame, self._writer, len(body) + int(frame.estimated_size()), identity)
-        options, records = self._split(body)
+        options, records, history = self._split(body)
         size = len(body) + OPTION_GROWTH * len(options)
         if len(options) > QUICK_OPTION_BYTES:
             checkpoint(math.inf)
             reserve(size)
-        return Request(self._call(options), records, self._writer, size, identity)
+        call = self._call(options)
+        return Request(
+            call if history is None else call.with_history(history), records, self._writer, size, identity
+        )
 
     def _call(self, options: bytes) -> Call[Any]:
         make = _make_call if len(options) > QUICK_OPTION_BYTES else _known_call
-        return make(self._name, self.head.query, options, self._writer.takes_frames)
+        return make(self._type, self.head.query, options, self._writer.takes_frames)
 
 
-def _make_call(name: str, query: bytes, options: bytes, as_frame: bool) -> Call[Any]:
+def _make_call(call: CallType, query: bytes, options: bytes, as_frame: bool) -> Call[Any]:
     fields = dict(parse_qsl(query.decode("latin-1"))) | decode_fields(options)
-    return CALLS[name](CALLS[name].options_type.model_validate(fields), as_frame)
+    made: Call[Any] = call(call.options_type.model_validate(fields), as_frame)
+    return made
 
 
 _known_call = lru_cache(256)(_make_call)
@@ -74,8 +81,8 @@ _known_call = lru_cache(256)(_make_call)
 
 
 @cache
-def _splitter(name: str, max_records: int) -> JsonSplitter:
-    return JsonSplitter(list(CALLS[name].options_type.model_fields), max_records)
+def _splitter(call: CallType, max_records: int) -> JsonSplitter:
+    return JsonSplitter(list(call.options_type.model_fields), max_records)
 
 
 def _read_table(body: bytes, format: Format, settings: Settings, reserve: Reserve) -> pl.DataFrame:
@@ -103,6 +110,8 @@ class JsonWriter:
         return items, len(items)
 
     def whole(self, served: Served, call: Call[Any], parts: list[bytes], facts: Mapping[str, Any]) -> Reply:
+        if call.rows_field is None:
+            return Reply([encode({**served.signature, **facts})], JSON_HEADERS)
         opening = encode({**served.signature, **facts, call.rows_field: ()})[:-2]
         if len(parts) == 1:
             return Reply([opening + parts[0] + b"]}"], JSON_HEADERS)

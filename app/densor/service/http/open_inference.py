@@ -21,7 +21,8 @@ from densor.service.http.endpoint import Endpoint
 from densor.service.http.messages import JSON_HEADERS, RequestHead
 from densor.service.http.routes import ThisWorker, check_ready, served_in_time
 from densor.service.http.tensors import DTYPES, TEXT, InputTensor
-from densor.service.runtime.calls import Call, LogProbCall
+from densor.service.runtime.calls.base import Call
+from densor.service.runtime.calls.records import LogProbCall
 from densor.service.runtime.catalog import RELEASE, Served
 from densor.service.runtime.pipeline import too_many_records
 from densor.service.runtime.requests import Reply, Request, Reserve
@@ -199,7 +200,9 @@ async def model_metadata(worker: ThisWorker, name: str, request: RouteRequest) -
         "name": served.stored.name,
         "versions": list(map(str, listing.versions)),
         "platform": "densor",
-        "inputs": list(map(_input, served.description)),
+        "inputs": list(
+            map(_input, [*served.description, *({"name": name} for name in served.model.table.entities)])
+        ),
         "outputs": [{"name": n, "datatype": kind, "shape": [-1]} for n, kind in _outputs(served).items()],
     }
 

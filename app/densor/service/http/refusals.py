@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
+from densor.history.stores.base import HistoryUnavailableError
 from densor.schemas.errors import InputError, NotFoundError, RegistryError, TooLargeError
 from densor.service.http.messages import JSON_HEADERS, Headers, HttpResponse
 from densor.service.runtime.errors import DeadlineError, NotReadyError, OverloadedError
@@ -66,6 +67,8 @@ def _diagnosis(error: Exception, request_id: str) -> tuple[int, list[dict[str, A
             return 503, [_problem(["model"], str(error), "damaged")]
         case NotReadyError():
             return 503, [_problem([], str(error), "not_ready")]
+        case HistoryUnavailableError():
+            return 503, [_problem([], str(error), "no_history")]
         case DeadlineError():
             return 504, [_problem([], str(error), "deadline")]
     log.error("a request failed", exc_info=error, extra={"request_id": request_id})

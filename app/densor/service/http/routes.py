@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from densor.anomaly.drift import DriftReport
 from densor.registry.store import Listing
-from densor.schemas.api import Answer, ModelAnswer, ModelListing, ModelsAnswer, Status
+from densor.schemas.api import Answer, EventsAnswer, ModelAnswer, ModelListing, ModelsAnswer, Status
 from densor.schemas.errors import DensorError
 from densor.service.http.reference import refusals
 from densor.service.runtime.catalog import Served
@@ -66,11 +66,18 @@ async def describe_model(worker: ThisWorker, served: ThisVersion) -> ModelAnswer
         family=card.family,
         created=stored.manifest.created,
         rows=card.rows,
+        label=card.options.label,
         columns=served.description,
         left_out=[
             {"name": column.name, "kind": column.kind, "reason": column.reason} for column in table.left_out
         ],
         relations=table.describe_facts(),
+        events=table.events
+        and EventsAnswer(
+            entities=table.entities,
+            time=table.names[table.events.time],
+            label=table.events.label and table.events.label[0],
+        ),
         example=card.example,
         metrics=card.metrics,
     )

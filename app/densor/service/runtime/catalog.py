@@ -10,6 +10,9 @@ from contextlib import suppress
 from importlib.metadata import version as release_of
 from typing import Any
 
+from densor.history.live import LiveHistory
+from densor.history.memory import Memory
+from densor.history.reading import NO_HISTORY
 from densor.model import Model
 from densor.registry.names import split_reference
 from densor.registry.store import Listing, StoredVersion
@@ -34,23 +37,29 @@ Identity = tuple[str, int, str]
 class Served:
     """A version that has passed its checksums and a test query. A request keeps the one it began with."""
 
-    def __init__(self, stored: StoredVersion, model: Model, has_probability: bool) -> None:
+    def __init__(self, stored: StoredVersion, model: Model, has_probability: bool, memory: Memory) -> None:
         self.stored, self.model, self.has_probability = stored, model, has_probability
         self.used = time.monotonic()
         self.lines: dict[bytes, Any] = {}
         """The pipeline's, by call. They are kept here to go when the version does."""
         self.signature = {"model": stored.name, "version": stored.version}
         self.columns, self.description = len(model.table.names), model.table.describe()
-        self.sizes = RowSizes(self.description, model.table.names)
+        self.sizes = RowSizes(self.description, model.table.asked_for, model.table.events)
+        self.history = LiveHistory(memory, stored.name, model.table) if model.table.events else None
         self.fingerprint = f"{RELEASE} {model.device} {stored} {stored.digest}\n".encode()
         """Everything besides the request that an answer depends on."""
+
+    def required_history(self) -> LiveHistory:
+        if self.history is None:
+            raise InputError(NO_HISTORY, ("model",))
+        return self.history
 
 
 class Catalog:
     """Follows the registry. A reference moves to a new version only once that is loaded and warm."""
 
     def __init__(self, settings: Settings) -> None:
-        self.registry = RegistryReader(settings.registry)
+        self.registry, self.memory = RegistryReader(settings.registry), Memory(settings)
         self.default = settings.default_model
         self._settings = settings
         self._routes: dict[str, Served] = {}
@@ -199,7 +208,7 @@ class Catalog:
     def _load(self, stored: StoredVersion) -> Served:
         try:
             with cancellable(lambda: self._is_closed), self.registry.reporting_outage():
-                return _load(stored, self._settings.device)
+                return _load(stored, self._settings.device, self.memory)
         except CancelledError:
             raise NotReadyError("the server is stopping") from None
 
@@ -216,16 +225,16 @@ class Catalog:
         }
 
 
-def _load(stored: StoredVersion, device: Device) -> Served:
+def _load(stored: StoredVersion, device: Device, memory: Memory) -> Served:
     gc.collect()  # Frees the models evicted so far, whose modules refer to each other.
     try:
         model = stored.load(device)
         model.warm()
-        scores = model.score_cells(model.table.parse([model.card.example]))
+        scores = model.score_cells(model.parse([model.card.example]))
     except RegistryError:
         raise
     except Exception as error:
         raise RegistryError(f"{stored} failed its test query") from error
     if not math.isfinite(scores.log_prob[0] + scores.risk[0]):
         raise RegistryError(f"{stored} failed its test query: the score is not finite")
-    return Served(stored, model, scores.probability is not None)
+    return Served(stored, model, scores.probability is not None, memory)

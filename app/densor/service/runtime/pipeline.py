@@ -18,7 +18,7 @@ from densor.service.runtime import metrics
 from densor.service.runtime.admission import SMALL_ROWS, Admission
 from densor.service.runtime.batcher import Batcher
 from densor.service.runtime.cache import LARGEST_ENTRY, Cache
-from densor.service.runtime.calls import Call, Output
+from densor.service.runtime.calls.base import Call, Output
 from densor.service.runtime.catalog import Catalog, Served
 from densor.service.runtime.monitor import Monitor
 from densor.service.runtime.requests import Line, Reader, Reply, Request, Ticket
@@ -94,7 +94,13 @@ class Pipeline:
             self._admit(ticket, served)
         except Exception as error:
             return self.finish(ticket, error)
-        if self._cache.is_on and ticket.request.identity and ticket.request.call.is_cacheable:
+        call = ticket.request.call
+        if (
+            self._cache.is_on
+            and ticket.request.identity
+            and call.is_cacheable
+            and not call.uses_store(served)
+        ):
             return self._cache.get(ticket, self._run)
         return self._run(ticket, None)
 
@@ -112,7 +118,9 @@ class Pipeline:
         self.admission.claim_rows(ticket, rows)
         # A table is written from its frames in one go, so for a moment the answer is there twice.
         answer = min(answer, self._most_answer_bytes) * (1 + call.as_frame)
-        return self.admission.claim_bytes(ticket, request.size + CELL_BYTES * rows * served.columns + answer)
+        return self.admission.claim_bytes(
+            ticket, request.size + CELL_BYTES * (rows + len(call.history or ())) * served.columns + answer
+        )
 
     def _new_line(self, served: Served, call: Call[Any]) -> Line:
         if len(served.lines) >= MOST_LINES:
@@ -128,14 +136,14 @@ class Pipeline:
             self.finish(ticket, cached)
         elif not (is_small and call.merges):
             self._on_thread(ticket, partial(self._answer_in_slices, ticket), self.finish, is_small)
-        elif call.blocks:
+        elif call.uses_store(ticket.served):
             self._batcher.submit_slow(ticket)
         else:
             self._batcher.submit(ticket)
 
     def _answer_batch(self, batch: list[Ticket]) -> list[Reply | Exception]:
         served, requests = batch[0].served, [ticket.request for ticket in batch]
-        outputs = requests[0].call.batch(served.model, [(each.call, each.records) for each in requests])
+        outputs = requests[0].call.batch(served, [(each.call, each.records) for each in requests])
         return [
             _reply(served, request, [request.writer.part(output.rows)[0]], output.facts, output.scored)
             if isinstance(output, Output)
@@ -147,7 +155,7 @@ class Pipeline:
         served, request, call = ticket.served, ticket.request, ticket.request.call
         step = max(min(SLICE_BYTES // ticket.line.row_bytes, SLICE_CELLS // served.columns), 1)
         parts, size, rows, facts, scored = [], 0, 0, None, b""
-        for output in call.slices(served.model, request.records, step):
+        for output in call.slices(served, request.records, step):
             checkpoint()
             part, part_size = request.writer.part(output.rows)
             parts.append(part)

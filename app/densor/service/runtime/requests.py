@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from densor.service.runtime.calls import Call, SentRecords
+from densor.service.runtime.calls.base import Call, SentRecords
 from densor.service.runtime.catalog import Served
 
 Metadata = tuple[tuple[bytes, bytes], ...]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
+from densor.tables.events import Events
+
 NUMBER_BYTES = 26
 """A float64 or a timestamp at its longest, with the punctuation around it."""
 
@@ -15,10 +17,13 @@ REASONS = 5
 class RowSizes:
     """`columns` are a table's descriptions of its columns."""
 
-    def __init__(self, columns: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
+    def __init__(
+        self, columns: Sequence[Mapping[str, Any]], names: Sequence[str], events: Events | None
+    ) -> None:
         values = {c["name"]: _value_bytes(c) * prod(c.get("shape", ())) for c in columns}
         self.record = sum(len(name) + size for name, size in values.items())
         self.score = SCORE_BYTES + sum(len(name) + 3 for name in names)  # Any column may be `missing`.
+        self.history = sum(entity.kept * self.record for entity in events.entities) if events else 1
         self.reasons = REASONS * (REASON_BYTES + 4 * max(map(_value_bytes, columns)))
         self._labels = {
             c["name"]: c.get("label_count", 0) * (_value_bytes(c) + NUMBER_BYTES) for c in columns

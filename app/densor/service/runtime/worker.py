@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 STUCK_SECONDS = 60
 """Work that ignores its cancellation for this long will not stop, and nor will a stalled event loop wake."""
 
-WATCH_SECONDS = 0.25
+WATCH_SECONDS, SWEEP_SECONDS = 0.25, 2
 
 TRIM_BYTES = 64 << 20
 """Once requests have let go of this much, freed memory goes back to the system."""
@@ -50,7 +50,8 @@ class Worker:
 
     def why_not_ready(self) -> str | None:
         if self.catalog.is_ready:
-            return self._why_broken()
+            needs_history = all(served.history for served in self.catalog.in_use)
+            return self._why_broken() or (self.catalog.memory.trouble if needs_history else None)
         return self.catalog.registry.trouble or "no model is loaded"
 
     @asynccontextmanager
@@ -58,11 +59,13 @@ class Worker:
         """A worker takes no connection until the block begins."""
         _stop_with_parent()
         await self.catalog.load_first()
+        await self._sweep_history()
         chores = [
             _every(self.settings.registry_poll_seconds, self.catalog.refresh),
             _every(LOOK_SECONDS, self.census.keep_up),
             _every(WATCH_SECONDS, self._beat),
             _every(WATCH_SECONDS, self._trim),
+            _every(SWEEP_SECONDS, self._sweep_history),
         ]
         if shared := self.cache.shared:
             await shared.exchange()
@@ -98,6 +101,13 @@ class Worker:
 
     async def _beat(self) -> None:
         self._missed_beats, self._fault = 0, self._why_broken()
+
+    async def _sweep_history(self) -> None:
+        memory, trouble = self.catalog.memory, self.catalog.memory.trouble
+        if any(served.history for served in self.catalog.in_use):
+            await asyncio.to_thread(memory.sweep)
+        if memory.trouble and not trouble:
+            log.error("%s", memory.trouble)
 
     async def _trim(self) -> None:
         """glibc keeps what a thread has freed for that thread, so a worker would grow to all their peaks."""

@@ -116,6 +116,15 @@ class Column(Frozen):
         """The cells that samples keep to, or None where the model can produce no others."""
 
     @property
+    def fillings(self) -> Spans:
+        """The cells that may take the place of an empty one."""
+        return self.span(*self.extent)
+
+    def as_text(self, cells: Floats, examples: pl.Series, example_cells: Floats) -> pl.Series:
+        """Cells written like some of a source's own values."""
+        return pl.Series(self.name, self.to_values(cells), strict=False).cast(pl.String)
+
+    @property
     @abstractmethod
     def parts(self) -> Sequence["PlainColumn"]:
         """One for each of its variables. The first says whether there is a value."""

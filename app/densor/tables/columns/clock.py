@@ -22,6 +22,19 @@ FIRST, LAST, END = -62_135_596_800.0, 253_402_300_799.9999, 253_402_300_800.0
 
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?")
 
+_DAY_FORMATS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%-d/%-m/%Y",
+    "%-m/%-d/%Y",
+    "%d-%m-%Y",
+)
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S")
+"""The spellings in which a time can be written back. Any other gets ISO 8601."""
+
 
 class Clock(Column):
     kind: Literal["date", "time", "timestamp"]
@@ -133,6 +146,19 @@ class Clock(Column):
         zone = "%:z" if getattr(series.dtype, "time_zone", None) else ""
         format = {"date": "%Y-%m-%d", "time": clock}.get(self.kind, f"%Y-%m-%dT{clock}{zone}")
         return series.dt.to_string(format).to_list()
+
+    def as_text(self, cells: Floats, examples: pl.Series, example_cells: Floats) -> pl.Series:
+        shown = self.to_series(example_cells)
+        if self.kind != "time" and shown.dtype.is_temporal():
+            formats = [
+                day + clock
+                for day in _DAY_FORMATS
+                for clock in _CLOCK_FORMATS[: 1 if self.kind == "date" else None]
+            ]
+            matches = {format: (shown.dt.to_string(format) == examples).sum() for format in formats}
+            if matches[best := max(formats, key=matches.__getitem__)]:
+                return self.to_series(cells).dt.to_string(best)
+        return super().as_text(cells, examples, example_cells)
 
     def to_mean(self, cell: float) -> Any:
         return self.to_values(np.array([cell]))[0]

@@ -113,6 +113,17 @@ class Number(PlainColumn):
             cells = np.rint(cells * _TICKS[dtype.time_unit])
         return pl.Series(self.name, cells, nan_to_null=True).cast(dtype)
 
+    def as_text(self, cells: Floats, examples: pl.Series, example_cells: Floats) -> pl.Series:
+        fractions = examples.filter(example_cells % 1 > 0)
+        has_comma = (
+            fractions.str.contains(r",[^.,]*$").any() if len(fractions) else self.spelling.decimal == ","
+        )
+        return (
+            super()
+            .as_text(cells, examples, example_cells)
+            .str.replace(".", "," if has_comma else ".", literal=True)
+        )
+
     @cached_property
     def _is_integer(self) -> bool:
         return polars_dtype(self.dtype).is_integer()

@@ -36,6 +36,11 @@ def may_name_a_code(name: str) -> bool:
     return names_a_code(name) or bool(_MAYBE_CODE.search(words_of(name)))
 
 
+def names_a_key(name: str) -> bool:
+    """Of something with a life of its own, as a terminal has and a postcode has not."""
+    return may_name_a_code(name) and not re.search(r"code|zip|post", words_of(name))
+
+
 def names_a_time(name: str) -> bool:
     return bool(_TIME.search(words_of(name)))
 

@@ -152,6 +152,35 @@ def frame_like(result: pl.DataFrame, like: Any) -> Any:
             return result
 
 
+def updated_like(data: Any, before: pl.DataFrame, after: pl.DataFrame) -> Any:
+    """The caller's data, which was read as `before`, with the cells that differ in `after`.
+
+    A round trip would change pandas' own types, so only those cells are written.
+    """
+    if kind_of(data) != "pandas" or data.ndim != 2:
+        return frame_like(after, data)
+    result = data.copy()
+    for place, (old, new) in enumerate(zip(before, after, strict=True)):
+        if not old.equals(new):
+            rows = new.ne_missing(old.cast(new.dtype, strict=False)).arg_true().to_numpy()
+            values = _to_pandas(new.gather(rows).to_frame()).iloc[:, 0].tolist()
+            result.isetitem(place, _with_values(result.iloc[:, place], rows, values))
+    return result
+
+
+def _with_values(column: Any, rows: NDArray[Any], values: list[Any]) -> Any:
+    if hasattr(column, "cat"):
+        column = column.cat.add_categories(
+            [v for v in dict.fromkeys(values) if v not in column.cat.categories]
+        )
+    try:
+        (result := column.copy()).iloc[rows] = values
+    except (TypeError, ValueError):
+        (result := column.astype(object)).iloc[rows] = values
+        return result.infer_objects()
+    return result
+
+
 def _to_pandas(result: pl.DataFrame) -> Any:
     frame = result.to_pandas()
     # Beside an empty cell, pandas would turn integers into floats and lose the digits of long ones.

@@ -1,0 +1,1 @@
+"""Where live history is kept."""
