@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from densor.client.connection import ServerError
     from densor.client.remote import Client, RemoteModel
     from densor.estimator import Imputer, OutlierDetector
+    from densor.evaluation.report import Report, evaluate
     from densor.model import Model
     from densor.schemas.options import TrainOptions
     from densor.tables.io.sources import Source
@@ -38,10 +39,12 @@ __all__ = [
     "OutlierDetector",
     "RegistryError",
     "RemoteModel",
+    "Report",
     "ServerError",
     "Source",
     "TooLargeError",
     "TrainOptions",
+    "evaluate",
     "fit",
     "load",
     "save",
@@ -58,6 +61,8 @@ _MODULES = {
     "RemoteModel": "client.remote",
     "Imputer": "estimator",
     "OutlierDetector": "estimator",
+    "evaluate": "evaluation.report",
+    "Report": "evaluation.report",
     "Model": "model",
     "Source": "tables.io.sources",
     "Blueprint": "training.external",

@@ -216,6 +216,7 @@ class Model:
         if not np.isfinite(self.score_cells(draws.cells).log_prob).all():
             raise InputError("the model gives no finite score to its own samples")
         self.likelihood.programs.compile_all()
+        self.detector.warm()
 
     def dump(self) -> tuple[Document, Tensors]:
         detector, detector_tensors = self.detector.dump()

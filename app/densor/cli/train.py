@@ -117,7 +117,8 @@ def _live_version(store: "Registry", name: str) -> "StoredVersion | None":
 
 
 def fit_with_progress(data: Any, options: "TrainOptions", **arguments: Any) -> "Model":
-    from densor.cli.output import progress_bar
+    from densor.cli.output import progress_bar, say
+    from densor.evaluation.fit_check import fit_findings
     from densor.training.fit import fit
 
     with progress_bar("Training", 1) as update:
@@ -127,7 +128,10 @@ def fit_with_progress(data: Any, options: "TrainOptions", **arguments: Any) -> "
             if progress.valid_log_prob is not None:
                 update(note=f"held-out log-likelihood {progress.valid_log_prob:.3f}")
 
-        return fit(data, options, on_progress=on_progress, **arguments)
+        model = fit(data, options, on_progress=on_progress, **arguments)
+    for finding in fit_findings(model):
+        say(str(finding), "yellow")
+    return model
 
 
 def _register(store: "Registry", name: str, model: "Model", promote: bool) -> None:

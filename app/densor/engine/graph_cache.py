@@ -22,7 +22,9 @@ CHECKSUM_BYTES = 32
 def _code_digest() -> bytes:
     package = Path(__file__).parents[1]
     sources = sorted(
-        path for layer in ("density", "engine", "queries") for path in (package / layer).rglob("*.py")
+        path
+        for layer in ("anomaly", "density", "engine", "queries")
+        for path in (package / layer).rglob("*.py")
     )
     return hashlib.sha256(torch.__version__.encode() + b"".join(map(Path.read_bytes, sources))).digest()
 

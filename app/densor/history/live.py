@@ -69,10 +69,15 @@ class LiveHistory:
             raise InputError(f"expected one of the model's entities: {', '.join(entities)}", ("entity", name))
         return self._memory.forget(self.recorder, entities.index(known or ""), value)
 
-    def timelines(self, records: Raw, cells: Cells) -> list[dict[str, list[dict[str, Any]]]]:
-        """For each record and entity, the remembered events, oldest first."""
-        keys = self.recorder.record(records, cells)["keys"]
-        kept = self._memory.recall(keys)
+    def timelines(
+        self, records: Raw, cells: Cells, history: Raw | None
+    ) -> list[dict[str, list[dict[str, Any]]]]:
+        """For each record and entity, the remembered events or those of `history`, oldest first."""
+        if history is None:
+            kept = self._memory.recall(keys := self.recorder.record(records, cells)["keys"])
+        else:
+            keys = self._plain.record(records, cells)["keys"]
+            kept, _ = latest_by_key(self._plain, earlier_events(self._plain, history))
         return [
             {
                 name: self._timeline(kept.get(key, b""))
@@ -83,7 +88,7 @@ class LiveHistory:
 
     def _timeline(self, kept: bytes) -> list[dict[str, Any]]:
         checkpoint()
-        log, recorder, columns = np.frombuffer(kept, EVENT), self.recorder, self._table.columns
+        log, recorder, columns = np.frombuffer(kept, EVENT), self._plain, self._table.columns
         log = in_order(log, np.ones(len(log), np.uint64))[0]
         times = columns[recorder.events.time].to_values(log["time"].copy())
         values = {columns[index].name: recorder.shown(log, index) for index in recorder.events.tracked}

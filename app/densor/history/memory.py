@@ -37,12 +37,7 @@ class Memory:
 
     def remember(self, recorder: Recorder, log: Log) -> dict[int, bytes]:
         """Returns all that is now kept for the events' entities."""
-        pieces: dict[int, bytes] = {}
-        kept: dict[int, int] = {}
-        for place, entity in enumerate(recorder.events.entities):
-            own = _by_key(log, log["keys"][:, place], entity.kept + LATE_EVENTS)
-            pieces |= own
-            kept |= dict.fromkeys(own, entity.kept + LATE_EVENTS)
+        pieces, kept = latest_by_key(recorder, log)
         found, horizon = self._append(pieces, recorder.events.horizon), recorder.events.horizon
         rewrites = [
             Rewrite(key, own, _compacted(own, kept[key], horizon))
@@ -113,8 +108,17 @@ class Memory:
             raise
 
 
+def latest_by_key(recorder: Recorder, log: Log) -> tuple[dict[int, bytes], dict[int, int]]:
+    """Each entity's latest events, and how many of them are worth keeping."""
+    pieces: dict[int, bytes] = {}
+    kept: dict[int, int] = {}
+    for place, entity in enumerate(recorder.events.entities):
+        pieces |= (own := _by_key(log, log["keys"][:, place], entity.kept + LATE_EVENTS))
+        kept |= dict.fromkeys(own, entity.kept + LATE_EVENTS)
+    return pieces, kept
+
+
 def _by_key(log: Log, keys: Hashes, most: int) -> dict[int, bytes]:
-    """Each key's latest events."""
     log, keys = in_order(log, keys)
     distinct, starts, counts = np.unique(keys, return_index=True, return_counts=True)
     data, ends = log.tobytes(), starts + counts

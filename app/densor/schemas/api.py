@@ -110,12 +110,12 @@ class TableAnswer(Answer):
 
 
 class Reason(BaseModel):
-    """A column that is unusual given all the others."""
+    """A change of one value that would make the record less unusual."""
 
     column: str
     value: Any
     expected: Any
-    surprise: float
+    surprise: float = Field(description="By how many nats the change would lower the risk.")
     text: str | None = Field(default=None, description="The same in a sentence.")
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from densor.anomaly import Detector, Fold, KnownAnomalies
-from densor.evaluation.baseline import independent_log_prob
+from densor.evaluation.baseline import mean_gain
 from densor.evaluation.copying import nearer_training
 from densor.model import Model
 from densor.queries import sample
@@ -37,7 +37,6 @@ def calibrated(
         for fold, cells in zip(folds, drawn, strict=True)
     ]
     held_out = [fold.likelihood.log_prob(fold.held_out) for fold in folds]
-    unseen = table.encode(np.hstack([fold.held_out for fold in folds]))
     card = Card(
         family=options.family,
         options=options,
@@ -45,7 +44,7 @@ def calibrated(
         rows=final.train.shape[1],
         metrics={
             "log_likelihood": float(np.concatenate(held_out).mean()),
-            "independent_log_likelihood": float(independent_log_prob(unseen, table.layout, rng).mean()),
+            "gain": mean_gain([(fold.likelihood, fold.held_out) for fold in folds], rng),
             "held_out_rows": sum(map(len, held_out)),
             "copying_draws": count * len(folds),
             "parameters": sum(parameter.numel() for parameter in likelihood.density.parameters()),

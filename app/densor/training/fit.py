@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from densor.anomaly import Fold, KnownAnomalies
+from densor.anomaly.labels.learning import check_enough
 from densor.density import families
 from densor.density.density import Density
 from densor.engine.program import Array
@@ -127,6 +128,8 @@ def fit(
         options = layered(inheritable(inherit.options, frame.columns), options)
     options = settled(options, frame)
     rows = TrainingData.read(frame, options, inherit and inherit.table)
+    if options.label:
+        check_enough(len(rows.anomalies))
     if on_table:
         on_table(rows.table, options)
     recipe, deadline = size(rows.table.layout, len(rows.normal), options), options.max_time
@@ -170,7 +173,7 @@ def _single_fit(job: Training, valid: Any) -> tuple[Fold, list[Fold], Outcome]:
         recipe = Recipe(architecture=job.recipe.architecture, schedule=schedule.model_copy(update=shorter))
         last = replace(job, recipe=recipe, stretch=(1 - catch_up, 1))
         likelihood, _ = last.train(job.data.normal, None, start=likelihood.density)
-        final = job.fold(likelihood, job.data.normal, held_out[:, :0])
+        final = job.fold(likelihood, index, held_out)
     return final, [fold], outcome
 
 

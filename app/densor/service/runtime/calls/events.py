@@ -48,10 +48,10 @@ class ForgetCall(Call[api.ForgetRequest]):
         yield Output([], facts={"forgotten": served.required_history().forget(name, value)})
 
 
-class HistoryCall(Call[api.RecordsRequest]):
+class HistoryCall(Call[api.QuestionRequest]):
     """The remembered events of each record's entities, for a model trained with --entity."""
 
-    options_type, answer_type = api.RecordsRequest, api.HistoryAnswer
+    options_type, answer_type = api.QuestionRequest, api.HistoryAnswer
     merges, is_cacheable, needs_events = False, False, True
 
     def row_bytes(self, sizes: RowSizes) -> int:
@@ -60,4 +60,5 @@ class HistoryCall(Call[api.RecordsRequest]):
     def slices(self, served: Served, records: SentRecords, rows: int) -> Iterator[Output]:
         history, cells = served.required_history(), parse(served.model, [records])
         for start in range(0, max(len(records), 1), rows):
-            yield Output(history.timelines(records[start : start + rows], cells[:, start : start + rows]))
+            span = slice(start, start + rows)
+            yield Output(history.timelines(records[span], cells[:, span], self.history))
