@@ -96,6 +96,8 @@ def test_a_replay_gets_the_files_scores_and_survives_a_kill(
         assert [event["values"]["amount"] for event in timelines["customer_id"]][-9:] == theirs["amount"][
             -9:
         ].to_list()
+        [sent] = post(server, "/history", record, history=records(theirs))["results"]
+        assert sent["customer_id"] == timelines["customer_id"]
         assert remote.forget("customer_id", customer) == theirs.height
         assert post(server, "/history", record)["results"][0]["customer_id"] == []
         without = pl.concat([march, rows[:400]]).filter(pl.col("customer_id") != customer)

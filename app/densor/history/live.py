@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densor.history.log import EVENT, KNOWN_ANOMALY, Log, Raw, Recorder, in_order
-from densor.history.memory import Memory
+from densor.history.memory import Memory, latest_by_key
 from densor.history.reading import earlier_events
 from densor.history.summaries import summaries_of, summarise
 from densor.schemas.cancellation import checkpoint
