@@ -2,11 +2,16 @@
 
 import json
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
+import densor
+from densor.anomaly import Detector, Fold
+from densor.examples import PENGUINS
 from densor.model import Model
 from tests.anomaly.orders import orders, quick_fit
 
@@ -92,6 +97,51 @@ def test_anomalies_left_in_training_still_rank_near_the_top():
     ranks = np.argsort(np.argsort(-quick_fit(rows, steps=200).score(rows)["risk"]))
     for scattered_or_clustered in (ranks[:20], ranks[20:40]):
         assert np.median(scattered_or_clustered) < 100
+
+
+def test_a_clump_left_in_training_does_not_hide_itself_or_new_rows_like_it():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 8)) @ rng.normal(size=(8, 8))
+    is_clump = np.arange(4000) % 33 == 0
+    rows[is_clump] = 2.5 * rows.std(axis=0) + rng.normal(0, 0.02, (is_clump.sum(), 8))
+    risk = quick_fit(rows[:3000], steps=200).score(rows)["risk"]
+    for part in (slice(3000), slice(3000, None)):
+        assert risk[part][is_clump[part]].min() > np.quantile(risk[part][~is_clump[part]], 0.99)
+
+
+def test_an_absurd_value_outranks_rare_records_in_a_small_table():
+    penguins = pl.read_csv(PENGUINS, null_values="NA")
+    model, whole = densor.fit(penguins, device="cpu"), penguins.drop_nulls()
+    light = whole.filter(pl.col("body_mass_g") < 4000)
+    rarest = model.score(penguins)["risk"].max()
+    for absurd in (
+        whole.with_columns(body_mass_g=7000),
+        whole.with_columns(flipper_length_mm=250),
+        light.with_columns(body_mass_g=6000),
+    ):
+        scores = model.score(absurd)
+        assert scores["anomaly"].mean() > 0.9
+        assert (scores["risk"] > rarest).mean() > 0.9
+
+
+def test_a_calendar_column_plays_no_part():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {"size": rng.normal(size=700), "year": np.arange(700) // 100 + 2010, "mass": rng.normal(size=700)}
+    )
+    model = quick_fit(frame[::2], steps=40, valid=frame[1::2], types={"year": "calendar"})
+    odd = {"size": 6.0, "mass": 0.0}
+    scores = model.score([odd | {"year": 2012}, odd | {"year": 2050}, odd], explain=True)
+    assert scores["risk"].to_list() == pytest.approx([scores["risk"][0]] * 3, abs=1e-3)
+    assert [[reason["column"] for reason in own] for own in scores["reasons"].to_list()] == [["size"]] * 3
+
+
+def test_fitting_leaves_the_callers_generator_alone(orders_model, new_orders):
+    cells, before = orders_model.parse(new_orders[:400]), torch.get_rng_state()
+    fold = Fold(orders_model.likelihood, cells[:, :300], cells[:, 300:])
+    with mock.patch("torch.manual_seed", side_effect=AssertionError("this seeds every CUDA device too")):
+        Detector.fit(fold, [fold], seed=0)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_a_toy_sums_to_one_and_does_not_beat_its_generator():

@@ -69,3 +69,57 @@ def test_a_wide_table_names_its_corrupt_column():
     [score] = model.score(record, explain=True).to_dicts()
     assert score["anomaly"]
     assert score["reasons"][0]["column"] == "x61"
+
+
+def test_every_reason_is_a_change_whose_effect_is_as_stated(orders_model, new_orders):
+    rng, records = np.random.default_rng(0), new_orders[:120].to_dicts()
+    for record, donor in zip(records[:90], new_orders[200:].iter_rows(named=True), strict=False):
+        column = rng.choice(list(record))
+        record[column] = donor[column]
+    scores = orders_model.score_cells(orders_model.parse(records), explain=True)
+    assert (scores.p_value <= 0.01).sum() >= 10
+    changed, stated = [], []
+    for record, risk, reasons in zip(records, scores.risk, scores.reasons, strict=True):
+        assert reasons or risk < 2
+        assert [r["surprise"] for r in reasons] == sorted((r["surprise"] for r in reasons), reverse=True)
+        for reason in reasons:
+            assert reason["expected"] != reason["value"]
+            assert reason["text"].startswith(f"{reason['column']} is ")
+            if reason["surprise"]:
+                changed.append(record | {reason["column"]: reason["expected"]})
+                stated.append(risk - reason["surprise"] / np.log(10))
+    np.testing.assert_allclose(orders_model.score(changed)["risk"], stated, atol=2e-3)
+
+
+def test_two_wrong_values_are_both_named(orders_model, usual):
+    reasons = reasons_for(orders_model, usual | {"age": 400, "country": "ZZ"})
+    assert [reason["column"] for reason in reasons[:2]] == ["age", "country"]
+    assert reasons[1]["text"] == "country is a rare or new value; the rest of the record suggests US."
+
+
+def test_the_pool_of_rare_labels_is_never_expected_and_a_broken_sum_is_told():
+    rng = np.random.default_rng(0)
+    net, tax = rng.integers(100, 9000, (2, 800))
+    shop = np.where(
+        rng.random(800) < 0.6, [f"stall {n % 400}" for n in range(800)], rng.choice(["a", "b"], 800)
+    )
+    frame = pl.DataFrame({"shop": shop, "net": net, "tax": tax, "total": net + tax})
+    model = quick_fit(frame[:600], steps=60, valid=frame[600:], types={"shop": "category"})
+    wrong = frame[:40].with_columns(pl.col("total") + 7)
+    scores = model.score(pl.concat([wrong, frame[:200]]), explain=True)
+    assert scores["anomaly"][:40].all()
+    assert all("which breaks the rule" in own[0]["text"] for own in scores["reasons"][:40])
+    reasons = [reason for own in scores["reasons"].to_list() for reason in own]
+    assert {reason["expected"] for reason in reasons if reason["column"] == "shop"} <= {"a", "b"}
+    assert not any("<other>" in reason["text"] for reason in reasons)
+
+
+def test_a_clump_that_the_density_has_learned_is_still_explained():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1500, 6))
+    rows[::40, :3] = rng.normal(5, 0.05, (38, 3))
+    model = quick_fit(rows[:1200], steps=200, valid=rows[1200:])
+    for reasons in model.score_cells(model.parse(rows[:200:40]), explain=True).reasons:
+        far = {reason["column"] for reason in reasons if abs(reason["expected"]) < 1 and reason["value"] > 4}
+        assert far
+        assert far <= {"x0", "x1", "x2"}

@@ -13,7 +13,7 @@ from densor.anomaly.calibration.scores import Combination, fairness
 from densor.anomaly.drift import Drift, DriftCounter
 from densor.anomaly.labels.learning import check_enough, learn
 from densor.anomaly.labels.probability import probability_curve
-from densor.anomaly.reasons import Explainer
+from densor.anomaly.reasons.explainer import Explainer
 from densor.anomaly.rows import Fold, KnownAnomalies
 from densor.anomaly.scorer import Named, Scorer, joined
 from densor.anomaly.signals.ranges import OutOfRange, RangeTails

@@ -81,9 +81,9 @@ class Scorer:
             }
         return self(encoded, terms)
 
-    def by_variable(self, encoded: Encoded) -> Sequence[Array]:
+    def by_variable(self, encoded: Encoded, terms: Floats | None = None) -> Sequence[Array]:
         """Mismatch and extremity, before they are summed."""
-        return self._run(self.signals.histograms, encoded)
+        return self._run(self.signals.histograms, encoded, terms)
 
     def classifier_inputs(self, cells: Cells) -> list[Array]:
         encoded = self.likelihood.table.encode(cells)
