@@ -22,9 +22,8 @@ from densor.engine.runner import Runner, pick_device
 from densor.engine.threads import set_threads
 from densor.queries.likelihood import Likelihood
 from densor.schemas.options import TrainOptions
-from densor.tables.inference import infer_table
-from densor.tables.io.arrays import from_numpy
-from densor.training.fit import Job
+from densor.training.data import TrainingData
+from densor.training.fit import Training
 from densor.training.recipes import load_recipe
 from densor.training.sizing import size
 
@@ -101,10 +100,9 @@ def _rounding_steps(values: np.ndarray) -> np.ndarray:
 
 def train(options: TrainOptions, split: Split) -> Likelihood:
     """The density that `densor train --valid` would fit, without calibrating its p-values."""
-    frame = from_numpy(split.train)
-    table = infer_table(frame, options)
-    job = Job(table, frame, options, size(table.layout, frame.height, options))
-    return job.train(np.arange(frame.height), table.parse(split.valid))[0]
+    rows = TrainingData.read(split.train, options)
+    job = Training(rows, options, size(rows.table.layout, len(rows.normal), options))
+    return job.train(rows.normal, rows.table.parse(split.valid))[0]
 
 
 def _run_recipe(name: str, options: TrainOptions) -> dict:
