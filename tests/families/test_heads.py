@@ -110,7 +110,7 @@ def test_compiled_density_matches_float64(name):
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["gaussian", "monotone"])
+@pytest.mark.parametrize("name", HEADS)
 def test_compiled_draws_follow_the_truncated_cdf(name):
     head, outputs = make(name, spread=0.3)
     edges = torch.tensor([[-FAR, FAR], [-0.2, 0.1], [4, FAR], [-4.5, -4]], dtype=torch.float64)
@@ -124,10 +124,16 @@ def test_compiled_draws_follow_the_truncated_cdf(name):
         assert stats.kstest(level[drawable], "uniform").pvalue > 0.001
 
 
+@pytest.mark.parametrize("name", ["monotone", "one layer", "three layers"])
 @pytest.mark.parametrize("spread", [0.3, 1.5])
-def test_monotone_draws_invert_the_cdf_into_both_tails(spread):
-    head, outputs = make("monotone", spread)
-    levels = torch.linspace(-16, 16, ROWS).sigmoid().expand(2, -1)
-    z, _ = head.float().draw(outputs.float(), levels, full(-FAR).float(), full(FAR).float())
-    below, above = head.double().log_mass(outputs, full(-FAR), z), head.log_mass(outputs, z, full(FAR))
-    np.testing.assert_allclose(below - above, levels[0].double().logit(), atol=0.01)
+def test_monotone_draws_invert_a_units_cdf_into_both_tails(name, spread):
+    """With all the weight on one unit of the last layer, a draw is the quantile of its second uniform."""
+    head, outputs = make(name, spread)
+    units = torch.arange(head.widths[-1])[:, None]
+    is_chosen = units == torch.arange(ROWS) % len(units)
+    outputs[-len(units) :] = torch.where(is_chosen, 10.0, -10.0)
+    uniforms = torch.stack([torch.full((ROWS,), 0.5), torch.linspace(-16, 16, ROWS).sigmoid()])
+    z, _ = head.float().draw(outputs.float(), uniforms, full(-FAR).float(), full(FAR).float())
+    weights = head.double()._unpack(outputs)
+    below = weights.units(-weights.offsets(z.double())).T[is_chosen.T]
+    np.testing.assert_allclose(below.logit(), uniforms[1].double().logit(), atol=0.01)

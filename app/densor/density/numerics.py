@@ -12,6 +12,11 @@ def safe_log(x: Tensor) -> Tensor:
     return x.clamp(min=TINY).log()
 
 
+def log1p(x: Tensor) -> Tensor:
+    """ONNX has none, and torch exports it as log(1 + x), which loses a small x."""
+    return torch.where(x < 0.01, x / (1 + x / 2), (1 + x).log())
+
+
 def log_add(a: Tensor, b: Tensor) -> Tensor:
     return torch.maximum(a, b) + (1 + (-(a - b).abs()).exp()).log()
 
@@ -20,6 +25,11 @@ def log_sum(x: Tensor) -> Tensor:
     """log Σ exp(x) over the first axis."""
     top = x.detach().amax(0)
     return top + (x - top).exp().sum(0).log()
+
+
+def total(x: Tensor) -> Tensor:
+    """The (1, rows) sum over the first of two axes. ONNX Runtime is quicker at it as a product."""
+    return torch.ones(1, len(x), dtype=x.dtype, device=x.device) @ x
 
 
 def log_sigmoid(x: Tensor) -> Tensor:
@@ -50,4 +60,4 @@ def asinh(x: Tensor) -> Tensor:
 def pick(weights: Tensor, uniform: Tensor) -> Tensor:
     """The index along the first axis that `uniform` selects, in proportion to `weights`."""
     running = weights.cumsum(0)
-    return (running < uniform * running[-1:]).to(weights.dtype).sum(0, keepdim=True)
+    return total((running < uniform * running[-1:]).to(weights.dtype))

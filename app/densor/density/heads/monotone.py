@@ -13,11 +13,20 @@ from torch import Tensor, nn
 
 from densor.density.features import constant
 from densor.density.heads.base import REACH, NumberHead
-from densor.density.numerics import TINY, log_sigmoid_between, one_minus_exp, safe_log, sinh
+from densor.density.numerics import (
+    TINY,
+    log1p,
+    log_sigmoid_between,
+    one_minus_exp,
+    pick,
+    safe_log,
+    sinh,
+    total,
+)
 
 NARROWEST = 1e-12
-SECTIONS, ROUNDS = 4, 8
-"""A draw cuts its bracket into so many sections, so many times, and interpolates in the last."""
+HALVINGS = 15
+"""A draw halves its bracket so many times, and interpolates. The narrowest unit is then six brackets wide."""
 
 
 class Layer(NamedTuple):
@@ -64,12 +73,41 @@ class Weights(NamedTuple):
     def offsets(self, z: Tensor) -> Tensor:
         return ((z - self.location) * self.rate - self.means) * self.rates
 
-    def cdf(self, offsets: Tensor) -> Tensor:
+    def units(self, falls: Tensor) -> Tensor:
+        """The last hidden layer, from the first one's offsets with their signs turned."""
         # Far below -30 the exponential changes nothing, and underflows slowly.
-        values = 1 / (1 + (-offsets).clamp(-30, 80).exp())
+        values = (1 + falls.clamp(-30, 80).exp()).reciprocal()
         for layer in self.layers:
             values = layer.values(values)
-        return (self.shares * values).sum(0)
+        return values
+
+    def behind(self, unit: Tensor, level: Tensor) -> tuple["Weights", Tensor]:
+        """The shallower network that one `unit` of the last layer reads, and its level at that unit's."""
+        chosen = (unit == torch.arange(len(self.shares), device=unit.device)[:, None]).to(level.dtype)
+        if not self.layers:
+            return self._replace(shares=chosen), level
+        *layers, last = self.layers
+        k, scale, gain_per_weight = (x.gather(0, unit) for x in (last.k, last.scale, last.gain_per_weight))
+        x = log1p(level * (1 + k) / (scale - level))
+        return self._replace(
+            layers=layers, shares=last.matrix.T @ chosen * last.emphasis
+        ), x / gain_per_weight
+
+    def invert(self, level: Tensor) -> Tensor:
+        """The (z - location) rate at which the shares' sum reaches `level`, by bisection in its asinh.
+
+        Unlike Newton's method, that converges for any weights.
+        """
+
+        def missing(place: Tensor) -> Tensor:
+            return level - total(self.shares * self.units((self.means - place) * self.rates))
+
+        position = level * 0
+        for halving in range(1, HALVINGS + 1):
+            position = position + missing(sinh(position)).sign() * (REACH / 2**halving)
+        start, end = (sinh(position + side * REACH / 2**HALVINGS) for side in (-1, 1))
+        at_start = missing(start)
+        return start + (end - start) * (at_start / (at_start - missing(end)).clamp(min=TINY)).clamp(0, 1)
 
     def rise(self, values: Tensor, rises: Tensor, unit: Tensor) -> Tensor:
         """The CDF's rise from the first layer's. Only `unit` can underflow, so callers keep its log."""
@@ -80,6 +118,8 @@ class Weights(NamedTuple):
 
 
 def _product(matrix: Tensor, values: Tensor) -> Tensor:
+    if values.ndim == 2:
+        return matrix @ values
     return (matrix @ values.flatten(1)).reshape(-1, *values.shape[1:])
 
 
@@ -99,8 +139,7 @@ class Monotone(NumberHead):
         self.log_matrices = nn.ParameterList(
             2 * torch.randn(after, before) for before, after in pairwise(widths)
         )
-        self.cuts = constant(torch.arange(SECTIONS + 1.0)[:, None])
-        self.sides = constant(torch.tensor([[1.0], [1.0], [-1.0], [-1.0]]))
+        self.mirror = constant([-1.0])
 
     def initial_outputs(self) -> Tensor:
         parts = [torch.zeros(2)]
@@ -148,29 +187,24 @@ class Monotone(NumberHead):
 
     def cdf(self, outputs: Tensor, z: Tensor) -> Tensor:
         weights = self._unpack(outputs)
-        return weights.cdf(weights.offsets(z))
+        return (weights.shares * weights.units(-weights.offsets(z))).sum(0)
 
     def draw(self, outputs: Tensor, uniforms: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        # Every probability is measured from the nearer end of the axis, so that neither tail cancels.
-        outputs, uniform = outputs[:, None], uniforms[:1]
-        weights = self._unpack(outputs, self.sides)
-        tails = weights.cdf(weights.offsets(torch.cat([low, high, low, high])) * self.sides)
-        below_low, below_high, above_low, above_high = tails.chunk(4)
-        mass = torch.where(below_high < above_low, below_high - below_low, above_low - above_high).relu()
-        below, above = below_low + uniform * mass, above_high + (1 - uniform) * mass
-        side = 2 * (below < above).to(mass.dtype) - 1
-        weights = self._unpack(outputs, side)
-        position = self._invert(weights, weights.means * side, torch.minimum(below, above))
-        z = weights.location[0] + side * sinh(position) / weights.rate[0]
-        return torch.minimum(torch.maximum(z, low), high), mass
-
-    def _invert(self, weights: Weights, means: Tensor, level: Tensor) -> Tensor:
-        """asinh of where the CDF reaches `level`. Unlike Newton's method, this converges for any weights."""
-        start, section = level * 0 - REACH, 2 * REACH / SECTIONS
-        for _ in range(ROUNDS - 1):
-            reached = weights.cdf((sinh(start + section * self.cuts[1:-1]) - means) * weights.rates)
-            start = start + section * (reached < level).to(level.dtype).sum(0, keepdim=True)
-            section /= SECTIONS
-        reached = weights.cdf((sinh(start + section * self.cuts) - means) * weights.rates)
-        crossed = (level - reached[:-1]) / (reached[1:] - reached[:-1]).clamp(min=TINY)
-        return start + section * crossed.clamp(0, 1).sum(0, keepdim=True)
+        """F is a mixture of the last layer's units. So this picks one, undoes its sigmoid, and searches only
+        the layers before it. Probabilities are measured from the nearer end, so that neither tail cancels."""
+        upright, mirrored = self._unpack(outputs), self._unpack(outputs, self.mirror)
+        offsets = upright.offsets(low), upright.offsets(high)
+        below_low, below_high = (upright.units(-x) for x in offsets)
+        above_low, above_high = (mirrored.units(x) for x in offsets)
+        inside = torch.where(below_high < above_low, below_high - below_low, above_low - above_high).relu()
+        masses = upright.shares * inside
+        unit = pick(masses, uniforms[:1]).long()
+        below, above, inside = (x.gather(0, unit) for x in (below_low, above_high, inside))
+        below, above = below + uniforms[1:] * inside, above + (1 - uniforms[1:]) * inside
+        side = 2 * (below < above).to(masses.dtype) - 1
+        weights, level = self._unpack(outputs, side).behind(unit, torch.minimum(below, above))
+        z = (
+            weights.location
+            + side * weights._replace(means=weights.means * side).invert(level) / weights.rate
+        )
+        return torch.minimum(torch.maximum(z, low), high), total(masses)
