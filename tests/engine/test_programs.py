@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from densor.engine.runner import Runner
+from densor.queries import programs
 from densor.queries.proposal import Proposal
 from densor.schemas.cancellation import CancelledError, cancellable, within
 from densor.schemas.layout import OMITTED
@@ -42,9 +43,11 @@ def test_conditional_scores_match_float64(family, runner):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_draws_match_float64(family, runner):
+@pytest.mark.parametrize("longest", [0, 1000], ids=["long", "compiled whole"])
+def test_draws_match_float64(family, longest, runner, monkeypatch):
+    monkeypatch.setattr(programs, "LONGEST_COMPILED_SAMPLER", longest)
     drawn = []
-    for likelihood in likelihood_of(family), likelihood_of(family, runner=runner):
+    for likelihood in likelihood_of(family), likelihood_of.__wrapped__(family, runner=runner):
         table = likelihood.table
         limits = {
             v: limit for region in table.trained_regions().values() for v, limit in region.limits.items()

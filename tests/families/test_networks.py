@@ -121,3 +121,25 @@ def test_convolutions_are_causal_and_unroll_to_the_same_outputs(shape):
         assert not gradient[2 * variable :].any()
         if any(layout[variable].place[1:]):
             assert gradient[2 * variable - 2 : 2 * variable].all()
+
+
+def assert_unrolls_to_the_same_outputs(network, given=None):
+    features = torch.randn(network.input_edges[-1], 3, dtype=torch.float64)
+    expected, unrolling = network(features, given), network.unroll(given)
+    steps = [next(unrolling)]
+    steps += [unrolling.send(features[a:b]) for a, b in itertools.pairwise(network.input_edges[:-1])]
+    torch.testing.assert_close(torch.cat([step.expand(-1, 3) for _, step in steps]), expected.expand(-1, 3))
+    torch.testing.assert_close(network.train()(features, given), expected)
+
+
+def mixed_layout(variables):
+    return tuple(Variable(i, 1 + i % 3, Axis() if i % 3 < 2 else None) for i in range(variables))
+
+
+@pytest.mark.parametrize("variables", [1, 2, 5, 40, 130])
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_masked_network_gives_the_same_outputs_in_any_steps(variables, skip):
+    """Of 130 variables, whole spans have no hidden unit of their own."""
+    network = random_density("made", mixed_layout(variables), components=1, skip=skip).network
+    assert_unrolls_to_the_same_outputs(network)
+    assert_unrolls_to_the_same_outputs(network.eval(), torch.randn(network.input_edges[-1], 3).double())

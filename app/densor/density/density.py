@@ -160,10 +160,10 @@ class Density(nn.Module):
         derived = (self.class_sums(weights * self.derived.by_class(hits)) + (1 - replaced)).log()
         return log_add(ordinary + LOG_ZERO * is_alone, derived + LOG_ZERO * (1 - replaced))
 
-    def split_outputs(self, variable: int, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """One variable's outputs as unnormalised class weights and head outputs."""
-        classes = self.features.classes[variable]
-        return bounded(outputs[:classes]).exp(), outputs[classes:]
+    @torch.no_grad()
+    def start_from(self, state: Tensor, centre: Tensor) -> None:
+        """Sets what some training rows give without a gradient step."""
+        self.network.start_from(self.initial_outputs(state), centre)
 
     def initial_outputs(self, state: Tensor) -> Tensor:
         """Outputs, shaped (outputs, 1), that describe these rows as independent columns."""

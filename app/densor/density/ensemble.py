@@ -3,7 +3,7 @@
 import random
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from densor.density.density import Density
 from densor.density.features import Features, indices
@@ -123,8 +123,8 @@ class Ensemble(Density):
 class MemberSampler(Sampler):
     """Draws in one of the orders."""
 
-    def __init__(self, density: Ensemble, member: int) -> None:
-        super().__init__(density)
+    def __init__(self, density: Ensemble, draw_number: nn.Module, member: int) -> None:
+        super().__init__(density, draw_number)
         self.network, self.member = density.network, member
 
     def unroll(self, given: Tensor | None) -> Unrolling:
@@ -137,16 +137,16 @@ class EnsembleSampler(Sampler):
     All orders draw all rows, so that shapes, and with them rounding, do not depend on the other rows.
     """
 
-    def __init__(self, density: Ensemble) -> None:
-        super().__init__(density)
-        self.members = torch.nn.ModuleList(
-            MemberSampler(density, member) for member in range(density.members)
+    def __init__(self, density: Ensemble, draw_number: nn.Module) -> None:
+        super().__init__(density, draw_number)
+        self.members = nn.ModuleList(
+            MemberSampler(density, draw_number, member) for member in range(density.members)
         )
         self.uniforms += 1
         self.length *= density.members
 
     def forward(self, uniforms: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        place = uniforms[-1:] * len(self.members)
+        uniforms, place = uniforms[:-1], uniforms[-1:] * len(self.members)
         kept = self.members[0](uniforms, *conditions)
         for member, sampler in list(enumerate(self.members))[1:]:
             drawn = sampler(uniforms, *conditions)

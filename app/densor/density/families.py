@@ -1,5 +1,7 @@
 """The model families: which network goes with which head, and the settings that suit each."""
 
+from torch import nn
+
 from densor.density.density import Density, output_sizes
 from densor.density.ensemble import Ensemble, EnsembleSampler, orders
 from densor.density.features import Features
@@ -38,12 +40,11 @@ def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 
             return Density(layout, features, Convolution(*ends, _image_shape(layout), sizes, dropout), head)
 
 
-def sampler(density: Density) -> Sampler:
-    return (
-        EnsembleSampler(density)
-        if isinstance(density, Ensemble) and density.members > 1
-        else Sampler(density)
-    )
+def sampler(density: Density, draw_number: nn.Module) -> Sampler:
+    """`draw_number` is the head's `NumberDraw`, or something quicker that stands for it."""
+    if isinstance(density, Ensemble) and density.members > 1:
+        return EnsembleSampler(density, draw_number)
+    return Sampler(density, draw_number)
 
 
 def defaults(family: Family, layout: Layout, rows: int) -> Recipe:

@@ -94,3 +94,14 @@ class EagerProgram(Program):
         ]
         with torch.inference_mode():
             return [output.cpu().numpy() for output in as_tuple(self.module(*tensors))]
+
+
+class ProgramModule(nn.Module):
+    """A program on the CPU, as a step of a module that runs in plain torch."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self._program = program
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(map(torch.from_numpy, self._program(*(tensor.numpy() for tensor in inputs))))

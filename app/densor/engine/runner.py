@@ -11,7 +11,7 @@ from torch import nn
 from densor.engine.cuda import CudaEagerProgram, CudaProgram
 from densor.engine.graph_cache import cached_graph
 from densor.engine.onnx import OnnxProgram, export
-from densor.engine.program import Array, EagerProgram, Program
+from densor.engine.program import Array, EagerProgram, Program, ProgramModule
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
 from densor.schemas.options import Device
@@ -47,14 +47,22 @@ class Runner:
         """`examples` are inputs with at least two rows, and `block` is how many rows a CPU takes at once.
 
         A long graph is neither fused on a GPU nor given memory plans on a CPU: both would cost too much.
+        Its operations are small, so in plain torch it takes more rows at once.
         """
         checkpoint(math.inf)
         module, on_gpu = module.to(self.device, self.dtype).eval(), self.device.type == "cuda"
         if not self.compiled:
             eager = CudaEagerProgram if on_gpu else EagerProgram
-            return eager(module, examples, min(4 * block, LARGEST_EAGER_BLOCK), self.device, self.dtype)
+            block = 4 * block if is_long else min(4 * block, LARGEST_EAGER_BLOCK)
+            return eager(module, examples, block, self.device, self.dtype)
         if on_gpu:
             return CudaProgram(module, examples, block, self.device, fuse=not is_long)
         make = partial(export, module, examples)
         graph = cached_graph(module, examples, make) if self.cached else make()
         return OnnxProgram(graph, examples, block, planned=not is_long)
+
+    def part(self, module: nn.Module, examples: Sequence[Array], block: int) -> nn.Module:
+        """The module, for plain torch to call many times. It is compiled where that needs no copy."""
+        if self.compiled and self.device == CPU:
+            return ProgramModule(self.compile(module, examples, block, is_long=True))
+        return module

@@ -9,6 +9,7 @@ from densor.density import families
 from densor.density.density import Density, Predictor
 from densor.density.heads.base import NumberHead
 from densor.density.numerics import FAR
+from densor.density.sampler import NumberDraw, Sampler
 from densor.engine.program import Array, Program
 from densor.engine.runner import Runner
 
@@ -16,7 +17,11 @@ POINTS = 16
 """How many points of each row's distribution one call takes."""
 
 LONGEST_COMPILED_SAMPLER = 72
-"""A longer sampler takes over ten seconds to export, and runs in plain torch instead."""
+"""A longer sampler is slow to export. It runs in plain torch, around one compiled draw of a number."""
+
+SAMPLER_BLOCK = 1024
+SAMPLER_OUTPUTS = 1 << 22
+"""A very wide table takes fewer rows at once, since looking ahead holds all their outputs."""
 
 
 class Cdf(nn.Module):
@@ -66,7 +71,7 @@ class Programs:
     @cached_property
     def uniforms(self) -> int:
         """How many random numbers the sampler takes for a row."""
-        return families.sampler(self.density).uniforms
+        return self._plain_sampler.uniforms
 
     @cached_property
     def sampler(self) -> Program:
@@ -81,9 +86,24 @@ class Programs:
     def _sampler(self, evidence: list[Array]) -> Program:
         classes = _zeros(self.density.class_edges[-1], rows=1)
         examples = [_zeros(self.uniforms), classes, classes, self._number, self._number, *evidence]
-        sampler = families.sampler(self.density)
-        runner = self.runner if sampler.length <= LONGEST_COMPILED_SAMPLER else self.runner.eager()
-        return runner.compile(sampler, examples, block=1024, is_long=True)
+        if self._plain_sampler.length <= LONGEST_COMPILED_SAMPLER:
+            return self.runner.compile(self._plain_sampler, examples, SAMPLER_BLOCK, is_long=True)
+        block = min(
+            max(SAMPLER_OUTPUTS // self.density.network.output_edges[-1], SAMPLER_BLOCK // 4), SAMPLER_BLOCK
+        )
+        return self.runner.eager().compile(self._long_sampler, examples, block, is_long=True)
+
+    @cached_property
+    def _plain_sampler(self) -> Sampler:
+        return families.sampler(self.density, NumberDraw(self.density.head))
+
+    @cached_property
+    def _long_sampler(self) -> Sampler:
+        if not self.density.numbers:
+            return self._plain_sampler
+        head = self.density.head
+        examples = [_zeros(head.size), _zeros(2), _zeros(1), _zeros(1)]
+        return families.sampler(self.density, self.runner.part(NumberDraw(head), examples, 2 * SAMPLER_BLOCK))
 
     def compile_all(self) -> list[Program]:
         any_order = [self.conditional_terms, self.predictor] if self.density.network.any_order else []

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from densor.density.heads.mixture import Mixture
-from densor.density.numerics import log_add, log_sigmoid, log_sigmoid_between, log_sum, pick, safe_log
+from densor.density.numerics import log_add, log_sigmoid, log_sigmoid_between, log_sum, pick, safe_log, total
 
 NARROWEST = 1e-12
 """A cell this narrow gives the density at its centre."""
@@ -42,14 +42,13 @@ class LogisticMixture(Mixture):
         lows, highs = (((edge - location) * rate - means) * rates for edge in (low, high))
         weights = logits.exp()
         # Mirrored into the lower tail, where a difference of CDFs keeps its relative precision.
-        tails = torch.stack([torch.minimum(highs, -lows), torch.minimum(lows, -highs)])
-        upper, lower = 1 / (1 + (-tails).clamp(max=80).exp())
+        falls = torch.maximum(lows, -highs), torch.maximum(highs, -lows)
+        upper, lower = ((1 + fall.clamp(max=80).exp()).reciprocal() for fall in falls)
         masses = weights * (upper - lower)
         chosen = pick(masses, uniforms[:1]).long()
         mean, own_rate, start, end = (part.gather(0, chosen) for part in (means, rates, lows, highs))
         standard = _truncated_logistic(uniforms[1:], start, end)
-        mass = masses.sum(0, keepdim=True) / weights.sum(0, keepdim=True)
-        return location + (mean + standard / own_rate) / rate, mass
+        return location + (mean + standard / own_rate) / rate, total(masses) / total(weights)
 
 
 def _truncated_logistic(uniform: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from itertools import accumulate
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +17,9 @@ class Network(nn.Module, ABC):
     The outputs of a variable depend only on the given variables and on targets that come before it.
     """
 
-    any_order: ClassVar[bool]
+    any_order: bool
     """Whether it takes any set of given variables. If not, `given` is always None."""
-    prefix_only: ClassVar[bool] = False
+    prefix_only = False
     """Whether queries that would need importance sampling are refused."""
 
     def __init__(self, input_sizes: Sequence[int], output_sizes: Sequence[int]) -> None:
@@ -29,6 +28,10 @@ class Network(nn.Module, ABC):
         self.input_edges = [0, *accumulate(input_sizes)]
         self.output_edges = [0, *accumulate(output_sizes)]
         self.output_bias = nn.Parameter(torch.zeros(self.output_edges[-1], 1))
+
+    def start_from(self, outputs: Tensor, centre: Tensor) -> None:
+        """Before training: `outputs` describe the columns one by one, and `centre` has some rows' numbers."""
+        self.output_bias.copy_(outputs)
 
     @abstractmethod
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:

@@ -5,8 +5,7 @@ hidden unit of degree d sees the targets before variable d, and serves variables
 sees the trunk, a dense network over the given variables, so one pass answers any conditional query.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from itertools import pairwise
 
 import torch
@@ -15,9 +14,10 @@ from torch.nn import functional
 
 from densor.density.features import constant
 from densor.density.networks.base import Network, Unrolling
+from densor.density.networks.running import RunningProduct
 from densor.schemas.options import Architecture
 
-SPANS = 2
+SCORING_STEPS = 2
 
 
 def _weight(outputs: int, inputs: int, gain: float = 1.0) -> nn.Parameter:
@@ -25,7 +25,7 @@ def _weight(outputs: int, inputs: int, gain: float = 1.0) -> nn.Parameter:
 
 
 def _gate(both: Tensor, units: int) -> Tensor:
-    value, gate = torch.split(both, [units, units])
+    value, gate = both.split_with_sizes([units, units])
     return value * functional.silu(gate)
 
 
@@ -41,8 +41,8 @@ class Masked(nn.Module):
         self.weight = _weight(len(outputs), len(inputs), gain)
         self.mask = constant((outputs[:, None] >= inputs).float())
 
-    def part(self, rows: slice, columns: int) -> Tensor:
-        return self.weight[rows, :columns] * self.mask[rows, :columns]
+    def forward(self) -> Tensor:
+        return self.weight * self.mask
 
 
 class GatedBlock(nn.Module):
@@ -54,10 +54,16 @@ class GatedBlock(nn.Module):
         self.project = Masked(degrees, degrees, gain=0.1)
         self.bias = nn.Parameter(torch.zeros(2, len(degrees), 1))
 
-    def activate(self, hidden: Tensor, units: slice) -> Tensor:
-        weight = torch.cat([self.value.part(units, units.stop), self.gate.part(units, units.stop)])
-        both = torch.addmm(self.bias[:, units].flatten(0, 1), weight, hidden)
-        return _gate(both, units.stop - units.start)
+    def products(self, units: list[int]) -> tuple[RunningProduct, RunningProduct]:
+        """At each step the first gives the values of its `units`, then their gates. The second projects."""
+
+        def paired(values: Tensor, gates: Tensor) -> Tensor:
+            pairs = zip(torch.split(values, units), torch.split(gates, units), strict=True)
+            return torch.cat([part for pair in pairs for part in pair])
+
+        weight, bias = paired(self.value(), self.gate()), paired(*self.bias)
+        expand = RunningProduct(weight, [2 * count for count in units], units, bias)
+        return expand, RunningProduct(self.project(), units, units)
 
 
 class Trunk(nn.Module):
@@ -77,19 +83,6 @@ class Trunk(nn.Module):
         return torch.addmm(direct, self.to_hidden, context), self.to_outputs @ context
 
 
-class Pass:
-    """One pass in progress: the trunk's offsets, and each layer's units as far as they are computed."""
-
-    def __init__(self, hidden_offset: Tensor, output_offset: Tensor) -> None:
-        self.hidden_offset, self.output_offset = hidden_offset, output_offset
-        self.layers: dict[object, list[Tensor]] = defaultdict(list)
-
-    def extend(self, layer: object, units: Tensor) -> Tensor:
-        known = self.layers[layer]
-        known[:] = [torch.cat([*known, units]) if known else units]
-        return known[0]
-
-
 class Made(Network):
     any_order = True
 
@@ -99,54 +92,61 @@ class Made(Network):
         super().__init__(input_sizes, output_sizes)
         # A variable's features first serve the variable after it.
         inputs, outputs = _degrees(input_sizes) + 1, _degrees(output_sizes)
-        hidden = 1 + torch.arange(sizes.width) * (self.variables - 1) // sizes.width
+        hidden = min(self.variables - 1, 1) + torch.arange(sizes.width) * (self.variables - 1) // sizes.width
         self.unit_edges: list[int] = torch.searchsorted(hidden, torch.arange(self.variables + 1)).tolist()
+        self.feature_edges = [0, *self.input_edges[:-1]]
         self.trunk = Trunk(len(inputs), sizes.trunk, sizes.width, len(outputs))
         self.embed = Masked(hidden, inputs)
         self.blocks = nn.ModuleList(GatedBlock(hidden) for _ in range(sizes.depth))
         self.read_out = Masked(outputs, hidden, gain=0.0)
         self.skip = Masked(outputs, inputs, gain=0.0) if sizes.skip else None
         self.nothing_given = constant(torch.zeros(len(inputs), 1))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = dropout
 
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
-        state = self._begin(given)
-        if self.training or self.variables < 2 * SPANS:
-            return self._advance(state, targets, 0, self.variables)
-        # Taken in spans of variables, the products skip most of the masks' zeros.
-        edges = [self.variables * span // SPANS for span in range(SPANS + 1)]
-        return torch.cat([self._advance(state, targets, start, stop) for start, stop in pairwise(edges)])
+        # Taken in steps, the products skip some of the masks' zeros.
+        count = 1 if self.training or self.variables < 2 * SCORING_STEPS else SCORING_STEPS
+        edges = [self.variables * step // count for step in range(count + 1)]
+        inputs = [self.feature_edges[edge] for edge in edges]
+        steps = self._steps(given, edges)
+        next(steps)
+        outputs = [steps.send(targets[start:stop]) for start, stop in pairwise(inputs)]
+        return torch.cat(outputs) if count > 1 else outputs[0]
 
     def unroll(self, given: Tensor | None) -> Unrolling:
-        state = self._begin(given)
-        features = yield 0, state.output_offset[: self.output_edges[1]]
-        for variable in range(1, self.variables):
-            targets = state.extend("targets", features)
-            features = yield variable, self._advance(state, targets, variable, variable + 1)
+        steps = self._steps(given, range(self.variables + 1))
+        features = next(steps)
+        for variable in range(self.variables):
+            features = yield variable, steps.send(features)
 
-    def _begin(self, given: Tensor | None) -> Pass:
-        hidden, outputs = self.trunk(self.nothing_given if given is None else given)
-        return Pass(hidden, outputs + self.output_bias)
+    def _steps(self, given: Tensor | None, edges: Sequence[int]) -> Generator[Tensor, Tensor, None]:
+        """Gives the outputs of the variables between each two `edges`, and computes only their hidden units.
 
-    def _advance(self, state: Pass, targets: Tensor, start: int, stop: int) -> Tensor:
-        """The outputs of variables `start` to `stop`. It computes only the hidden units of those degrees."""
-        units = slice(self.unit_edges[start], self.unit_edges[stop])
-        rows = slice(self.output_edges[start], self.output_edges[stop])
-        inputs = self.input_edges[max(stop - 1, 1)]
-        targets = targets[:inputs]
-        outputs = state.output_offset[rows]
-        if units.start < units.stop:
-            hidden = torch.addmm(state.hidden_offset[units], self.embed.part(units, inputs), targets)
-            for depth, block in enumerate(self.blocks):
-                assert isinstance(block, GatedBlock)
-                active = self.dropout(block.activate(state.extend(("hidden", depth), hidden), units))
-                active = state.extend(("active", depth), active)
-                hidden = torch.addmm(hidden, block.project.part(units, units.stop), active)
-            state.extend("last", self.dropout(hidden))
-        if units.stop:
-            outputs = torch.addmm(outputs, self.read_out.part(rows, units.stop), state.layers["last"][0])
-        if self.skip is None:
-            return outputs
-        # A tight linear relation between columns needs more digits than training's low precision has.
-        with torch.autocast(targets.device.type, enabled=False):
-            return torch.addmm(outputs.to(targets.dtype), self.skip.part(rows, inputs), targets)
+        It is sent the features that a step needs and has not had. It starts by giving those that the first
+        variable needs, which are none.
+        """
+        inputs, units, rows = (
+            [ends[stop] - ends[start] for start, stop in pairwise(edges)]
+            for ends in (self.feature_edges, self.unit_edges, self.output_edges)
+        )
+        hidden_offset, output_offset = self.trunk(self.nothing_given if given is None else given)
+        embed = RunningProduct(self.embed(), units, inputs, hidden_offset)
+        blocks = [block.products(units) for block in self.blocks if isinstance(block, GatedBlock)]
+        read_out = RunningProduct(self.read_out(), rows, units, output_offset + self.output_bias)
+        skip = self.skip and RunningProduct(self.skip(), rows, inputs)
+        outputs = nothing = self.nothing_given[:0]
+        for count in units:
+            features = yield outputs
+            hidden = embed.step(features)
+            for expand, project in blocks:
+                both = expand.step(hidden)
+                hidden = project.step(self._dropped(_gate(both, count)) if count else nothing, hidden)
+            outputs = read_out.step(self._dropped(hidden))
+            if skip:
+                # A tight linear relation between columns needs more digits than training's low precision has.
+                with torch.autocast(features.device.type, enabled=False):
+                    outputs = skip.step(features, outputs.to(features.dtype))
+        yield outputs
+
+    def _dropped(self, units: Tensor) -> Tensor:
+        return functional.dropout(units, self.dropout) if self.training else units
