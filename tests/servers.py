@@ -127,3 +127,9 @@ def redis_server(port=None):
     port = port or free_port()
     options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--maxmemory", "256mb"]
     return listening(["redis-server", *options, "--maxmemory-policy", "allkeys-lru"], port)
+
+
+def durable_redis(folder, port):
+    """A Redis for history, set up as compose does."""
+    options = ["--bind", "127.0.0.1", "--port", port, "--dir", folder, "--appendonly", "yes"]
+    return listening(["redis-server", *options, "--appendfsync", "always"], port)

@@ -15,6 +15,7 @@ from densor.anomaly.drift import SIMULATED, Counts, DriftReport, Hours
 from densor.density import families
 from densor.engine.runner import Runner, pick_device
 from densor.history.reading import cells_of
+from densor.history.wording import retold
 from densor.queries import conditional, sample
 from densor.queries.constraints import from_conditions
 from densor.queries.impute import imputed
@@ -175,6 +176,8 @@ class Model:
         terms, sizes = self.likelihood.marginal(encoded)
         p_value, risk, probability = self.detector.assess(cells, encoded, terms)
         reasons = self.detector.reasons(cells) if explain else None
+        if reasons and self.table.events:
+            reasons = [retold(self.table, record, own) for record, own in zip(cells.T, reasons, strict=True)]
         if reasons and sent:
             self._show_unseen(reasons, encoded.unseen, sent)
         one_pass = Estimate(self.likelihood.total(cells, encoded, terms), sizes)

@@ -7,6 +7,7 @@ import venv
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 
 from benchmarks.common import PEERS
 from benchmarks.tables import TIMESTAMPS, split
@@ -51,3 +52,16 @@ def synthetic(name: str) -> tuple[pd.DataFrame, float]:
     rows = rows.assign(**{column: rows[column] == "True" for column in types.index[types == "bool"]})
     rows = rows.astype(dict.fromkeys(TIMESTAMPS.get(name, []), "datetime64[us]"))
     return rows, json.loads((folder / "seconds.json").read_text())
+
+
+def histories(events: pl.DataFrame, entity: str, count: int) -> tuple[pl.DataFrame, float]:
+    """The events of `count` drawn entities, and the processor seconds that they took. Both are kept."""
+    folder = HOME / "runs" / entity
+    if not (folder / "seconds.json").exists():
+        install()
+        folder.mkdir(parents=True, exist_ok=True)
+        events.cast({pl.Date: pl.Datetime}).write_parquet(folder / "train.parquet")
+        subprocess.run(
+            [*WORKER, "roll_out", str(folder), entity, str(count)], check=True, env=os.environ | OFFLINE
+        )
+    return pl.read_parquet(folder / "synthetic.parquet"), json.loads((folder / "seconds.json").read_text())

@@ -1,4 +1,5 @@
-"""Runs mostlyai-engine inside its own environment: `python mostly_worker.py fit|answer FOLDER`."""
+"""Runs mostlyai-engine inside its own environment: `python mostly_worker.py fit|roll_out|answer FOLDER
+...`."""
 
 import json
 import sys
@@ -16,6 +17,21 @@ def fit(folder: Path) -> None:
     seconds = time.process_time() - start
     model.sample(len(held_out)).to_parquet(folder / "synthetic.parquet")
     (folder / "seconds.json").write_text(json.dumps(seconds))
+
+
+def roll_out(folder: Path, entity: str, count: str) -> None:
+    """Times are modelled as gaps, with the engine's encoding for that."""
+    events, start = pd.read_parquet(folder / "train.parquet"), time.process_time()
+    gaps = dict.fromkeys(events.select_dtypes("datetime"), "TABULAR_DATETIME_RELATIVE")
+    model = TabularARGN(
+        tgt_context_key=entity,
+        tgt_encoding_types=gaps,
+        workspace_dir=folder / "workspace",
+        random_state=0,
+        device="cpu",
+    )
+    model.fit(events).sample(int(count)).to_parquet(folder / "synthetic.parquet")
+    (folder / "seconds.json").write_text(json.dumps(time.process_time() - start))
 
 
 def answer(folder: Path) -> None:
@@ -36,4 +52,4 @@ def answer(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"fit": fit, "answer": answer}[sys.argv[1]](Path(sys.argv[2]))
+    {"fit": fit, "roll_out": roll_out, "answer": answer}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -1,4 +1,4 @@
-"""python -m benchmarks.serving [crowd] [alone] [arrow] [redis] [overload] [beside] [start]
+"""python -m benchmarks.serving [crowd] [alone] [arrow] [redis] [overload] [beside] [start] [remember]
 
 It needs wrk and redis-server, and installs the peers on its first run. The load comes from the same machine.
 """
@@ -6,11 +6,20 @@ It needs wrk and redis-server, and installs the peers on its first run. The load
 import resource
 import sys
 
-from benchmarks.serving import load, own, peers
+from benchmarks.serving import events, load, own, peers
 
 PARTS = {
     part.__name__: part
-    for part in (peers.crowd, peers.alone, own.arrow, own.redis, own.overload, own.beside, own.start)
+    for part in (
+        peers.crowd,
+        peers.alone,
+        own.arrow,
+        own.redis,
+        own.overload,
+        own.beside,
+        own.start,
+        events.remember,
+    )
 }
 
 if __name__ == "__main__":

@@ -52,9 +52,9 @@ def bodies(records: int) -> Path:
 
 
 @contextmanager
-def densor(**settings):
+def densor(registry: Path = REGISTRY, **settings):
     """Default settings, with the cache off. Connections stay with a worker, so all must be there first."""
-    with running(REGISTRY, **{"workers": None, "poll_seconds": None, "cache_mb": 0} | settings) as server:
+    with running(registry, **{"workers": None, "poll_seconds": None, "cache_mb": 0} | settings) as server:
 
         def all_serve():
             logs = server.logs()
@@ -66,10 +66,13 @@ def densor(**settings):
         yield server
 
 
-def wrk(server, clients: int, seconds: int, records: int = 1, pause_ms: int = 0) -> Measured:
+def wrk(
+    server, clients: int, seconds: int, records: int = 1, pause_ms: int = 0, own: Path | None = None
+) -> Measured:
+    """It sends adult's rows, or the bodies in the file `own`."""
     command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}s", "--timeout", "60s"]
     script = ["-s", Path(__file__).with_name("load.lua"), f"{server.url}/log_prob"]
-    arguments = ["--", bodies(records), next(_first_numbers), pause_ms]
+    arguments = ["--", own or bodies(records), next(_first_numbers), pause_ms]
     output = subprocess.run(list(map(str, command + script + arguments)), capture_output=True, check=True)
     micros, requests, refused, broken, median, p99 = map(float, output.stdout.splitlines()[-1].split())
     if broken:

@@ -17,14 +17,9 @@ from densor.history.memory import LATE_EVENTS, MOST_PIECES, Memory
 from densor.history.stores.base import HistoryUnavailableError
 from densor.history.stores.opening import open_store
 from densor.schemas.settings import Settings
-from tests.servers import eventually, free_port, listening, running
+from tests.servers import durable_redis, eventually, free_port, running
 
 needs_redis = pytest.mark.skipif(not shutil.which("redis-server"), reason="needs redis-server")
-
-
-def durable_redis(folder, port):
-    options = ["--bind", "127.0.0.1", "--port", port, "--dir", folder, "--appendonly", "yes"]
-    return listening(["redis-server", *options, "--appendfsync", "always"], port)
 
 
 @contextmanager

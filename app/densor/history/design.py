@@ -1,5 +1,6 @@
 """Sizes a table's history to its data, and adds the summaries to its columns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
@@ -168,7 +169,7 @@ def _outcomes(
     others = [other for other in range(len(options.entity)) if other != entity]
     if entity == 0:
         yield from (summary("deviation", index) for index in numbers)
-        yield from (summary("recent", index, long) for index in numbers[:1])
+        yield from (summary("recent", index, long) for index in numbers[:1] if options.label)
         labels = [index for index in tracked if index not in numbers]
         yield from (summary("seen", index) for index in labels)
         yield from (summary("distinct", index, middle) for index in labels[:1])
@@ -219,7 +220,18 @@ def with_summaries(table: Table, values: Cells) -> Table:
         *table.order,
         *range(len(table.columns) + len(added)),
     ]
-    return table.changed(columns=(*table.columns, *added), order=tuple(dict.fromkeys(order)))
+    events = events.changed(summaries=tuple(map(_with_tail, events.summaries, values)))
+    return table.changed(columns=(*table.columns, *added), order=tuple(dict.fromkeys(order)), events=events)
+
+
+def _with_tail(summary: Summary, values: Floats) -> Summary:
+    values = values[np.isfinite(values)]
+    if summary.kind not in ("deviation", "count", "distinct", "partners", "repeat") or not len(values):
+        return summary
+    # Unlike a mean, a quantile is not stretched by the anomalies among the training rows.
+    start, further = np.quantile(values, [0.9, 0.99]).tolist()
+    least = 0.1 if summary.kind == "deviation" else math.sqrt(start + 1)
+    return summary.changed(tail=(start, max((further - start) / math.log(10), least)))
 
 
 def _column(table: Table, summary: Summary, values: Floats) -> Column:

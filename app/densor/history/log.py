@@ -47,6 +47,8 @@ _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(\.0*)?")
 
 def canonical(value: object) -> str | None:
     """One text for 7, 7.0 and "007", so that a file and a request name the same entity."""
+    if type(value) is int:
+        return str(value)
     if isinstance(value, list | dict):
         raise InputError(f"expected a single value, got {shown(value)}")
     if value is None or value != value:
@@ -66,7 +68,11 @@ class Recorder:
 
     def __init__(self, table: Table, secret: bytes = b"") -> None:
         assert table.events is not None
-        self.table, self.events, self._secret = table, table.events, secret
+        self.table, self.events = table, table.events
+        self._hashers = [
+            hashlib.blake2b(f"{name}=".encode(errors="replace"), digest_size=8, key=secret)
+            for name in table.entities
+        ]
         columns = table.own_columns
         self._names = np.array([[_hash(column.name)] for column in columns], np.uint64)
         self._is_content = np.array([[c.scale != "date" and not c.calendar] for c in columns])
@@ -79,8 +85,11 @@ class Recorder:
         self._tags = [tag_of(columns[index].name) for index in self.events.tracked]
 
     def key(self, entity: int, value: object) -> int:
-        text = canonical(value)
-        return 0 if text is None else _hash(f"{self.events.entities[entity].name}={text}", self._secret)
+        if (text := canonical(value)) is None:
+            return 0
+        hasher = self._hashers[entity].copy()
+        hasher.update(text.encode(errors="replace"))
+        return int.from_bytes(hasher.digest()) or 1
 
     def record(self, raw: Raw, cells: Cells) -> Log:
         """`cells` are the same rows, parsed."""
@@ -182,11 +191,8 @@ class Recorder:
         return [None if value is ... else value for value in found], np.array([v is ... for v in found], bool)
 
 
-def _hash(text: str, secret: bytes = b"") -> int:
-    return (
-        int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8, key=secret).digest())
-        or 1
-    )
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()) or 1
 
 
 def _label_hash(label: object) -> int:

@@ -179,16 +179,20 @@ class _View:
 
     def deviation_of(self, summary: Summary) -> Floats:
         z, has_value = self.z(summary.column, True)
-        deviation = (z - self._mean(summary.column, self.first)[0]) / self._spread(summary.column)
-        return np.where(has_value, deviation, NULL)
+        return self._deviation(summary.column, np.where(has_value, z, NULL))
 
     def recent_of(self, summary: Summary) -> Floats:
         """The highest deviation among the window's events, since a stolen card is used more than once."""
         z, has_value = self.z(summary.column)
-        latest, exists = self._latest(np.where(has_value, z, -np.inf), self._since(summary.window))
-        highest = np.where(exists, latest, -np.inf).max(axis=0)
-        deviation = (highest - self._mean(summary.column, self.first)[0]) / self._spread(summary.column)
-        return np.where(np.isfinite(highest), deviation, NULL)
+        latest, exists = self._latest(np.where(has_value, z, NULL), self._since(summary.window))
+        return self._deviation(summary.column, np.fmax.reduce(np.where(exists, latest, NULL)))
+
+    def _deviation(self, column: int, z: Floats) -> Floats:
+        """How many times the usual value above it. A short history is drawn towards that of all entities."""
+        number, (mean, count) = self.columns[column], self._mean(column, self.first)
+        assert isinstance(number, Number)
+        usual = number.warp.inverse(mean * count / (count + _PRIOR_EVENTS / 4))
+        return np.asarray((number.warp.inverse(z) - usual) / np.maximum(abs(usual), number.warp.scale / 4))
 
     def seen_of(self, summary: Summary) -> Floats:
         (earlier, had_value), (own, has_value) = (

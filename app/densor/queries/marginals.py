@@ -95,10 +95,11 @@ def log_marginal(
 def amended(likelihood: Likelihood, cells: Cells, one_pass: Estimate) -> Estimate:
     """Log-probabilities, put right where one pass cannot give them.
 
-    That is so for a time whose anchor is omitted and, if the network has one order, a result whose input is.
+    That is so for a time whose anchor is omitted, and for a formula's result whose input is. If the network
+    has one order, it is so for any relation's result.
     """
     table = likelihood.table
-    pairs = table.anchored if likelihood.any_order else table.anchored + table.computed
+    pairs = table.anchored + (table.calculated if likelihood.any_order else table.computed)
     if not pairs:
         return one_pass
     results, sources = np.array(pairs).T

@@ -96,6 +96,8 @@ class Encoded(NamedTuple):
     """(columns, rows): values of a sort that training never showed."""
     broken: NDArray[np.bool_]
     """(relations and invariants, rows): those that apply to a record, and do not hold in it."""
+    excess: NDArray[np.float64]
+    """(summaries of history, rows): the surprise, in nats, in how high each one is."""
 
     @property
     def inputs(self) -> tuple[NDArray[Any], ...]:

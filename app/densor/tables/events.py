@@ -3,11 +3,19 @@
 The summaries are further columns of the table, after its own. They are computed, never read from a record.
 """
 
+from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from densor.schemas.frozen import Frozen
+from densor.schemas.layout import Cells, Floats
 
 MOST_ENTITIES, MOST_TRACKED = 3, 6
+
+FREE_EXCESS, EXCESS_WEIGHT = 2.3, 6.0
+"""One event in a hundred is past the first. The second lets history outweigh the other signals, and was
+chosen on the week before the card benchmark's test week."""
 
 Context = Literal["earlier", "last gap", "usual gap", "last hour", "usual", "spread", "last", "commonest"]
 """Of earlier events alone. The density is conditional on them."""
@@ -32,6 +40,9 @@ class Summary(Frozen):
     """One of the table's columns or, for a partner, another entity."""
     window: float = 0.0
     """In seconds."""
+    tail: tuple[float, float] | None = None
+    """For one that is suspect when high: where its highest tenth starts, and the scale of an exponential
+    tail."""
 
 
 class Entity(Frozen):
@@ -61,11 +72,21 @@ class Events(Frozen):
     weekdays: tuple[float, ...]
     """How busy each is, from Monday, as a share of the busiest."""
 
-    @property
+    @cached_property
     def firsts(self) -> list[int]:
         """The place of each entity's first summary."""
         owners = [summary.entity for summary in self.summaries]
         return [owners.index(entity) - len(owners) for entity in range(len(self.entities))]
+
+    @cached_property
+    def _tails(self) -> Floats:
+        return np.array([summary.tail or (np.inf, 1) for summary in self.summaries]).T[..., None]
+
+    def excess(self, cells: Cells) -> Floats:
+        """The network finds a 25th card in a day likely, given the other 24. This does not."""
+        values, (start, unit) = cells[-len(self.summaries) :], self._tails
+        values = np.where(np.isfinite(values), values, -np.inf)
+        return np.asarray(EXCESS_WEIGHT * ((values - start) / unit - FREE_EXCESS).clip(0, 1e6))
 
     def place(self, kind: str, entity: int = 0, column: int | None = None) -> int | None:
         """Of a summary among the table's columns, counted from their end."""

@@ -130,6 +130,11 @@ class Table(Frozen):
         return [(relation.result, source) for relation in self.relations for source in relation.inputs]
 
     @cached_property
+    def calculated(self) -> list[tuple[int, int]]:
+        """Those of `computed` that are by a formula."""
+        return [(r.result, source) for r in self.relations if isinstance(r, Formula) for source in r.inputs]
+
+    @cached_property
     def linked(self) -> Mask:
         """(columns, 1): those in a relation, or in a chain of times."""
         return np.isin(np.arange(len(self.columns)), self.anchored + self.computed)[:, None]
@@ -231,6 +236,8 @@ class Table(Frozen):
 
     def encode(self, cells: Cells) -> Encoded:
         encoded = self._variables.encode(cells)
+        if self.events:
+            encoded = encoded._replace(excess=self.events.excess(cells))
         if not self.invariants:
             return encoded
         broken = [invariant.broken(self.columns, cells) for invariant in self.invariants]
@@ -245,6 +252,7 @@ class Table(Frozen):
         novelty = -np.where(encoded.unseen, unseen, offset * self._offset_is_rarity)
         if np.count_nonzero(encoded.broken):
             novelty = np.maximum(novelty, self._surprise_at_breaks @ encoded.broken)
+        novelty[len(self.own_columns) :] += encoded.excess
         return np.asarray(novelty * self.counted)
 
     @cached_property
@@ -267,8 +275,6 @@ class Table(Frozen):
         affected = np.eye(len(self.columns), dtype=bool)
         for index, sources in enumerate(self.sources):
             affected[index, list(sources)] = True
-        for place, summary in enumerate(self.events.summaries if self.events else (), len(self.own_columns)):
-            affected[place, summary.column] |= summary.kind in ("deviation", "seen")
         return affected
 
     @cached_property

@@ -14,22 +14,31 @@ Sizes = TypeVar("Sizes", bound=BaseModel)
 
 def size(layout: Layout, rows: int, options: TrainOptions) -> Recipe:
     """The general rule, then what the family changes, then what the user set."""
-    layers = [_general(layout, rows), families.defaults(options.family, layout, rows), options.recipe]
+    layers = [
+        _general(layout, rows, bool(options.entity)),
+        families.defaults(options.family, layout, rows),
+        options.recipe,
+    ]
     return Recipe(
         architecture=_merged([layer.architecture for layer in layers]),
         schedule=_merged([layer.schedule for layer in layers]),
     )
 
 
-def _general(layout: Layout, rows: int) -> Recipe:
+def _general(layout: Layout, rows: int, of_events: bool) -> Recipe:
     variables = len(layout)
     width = 32 * int(np.clip(round((rows * variables) ** 0.25 / 5), 2, 16))
+    if of_events:  # The summaries already say what a wide network would have to work out.
+        width = min(width, 32 * max(variables // 8, 4))
     batch_size = int(np.clip(2 ** round(np.log2(rows / 16)), 128, 512))
     steps = int(np.clip(100 * rows / batch_size, 300, 3000))
     # As in the lasso: a weight stays at zero unless its gradient stands out from chance correlation.
-    sparsity = 0.2 * min(batch_size / rows, 1) ** 0.5
+    # More variables give chance more to try. Past a quarter of Adam's step, true signals die too.
+    sparsity = min(0.2 * float(np.clip(variables / 14, 1, 3)) * (batch_size / rows) ** 0.5, 0.25)
+    # Direct weights let few rows show a strong link before the hidden units have learned noise.
+    skip = rows < 2000 and variables <= 64
     return Recipe(
-        architecture=Architecture(width=width, trunk=width // 2, skip=False),
+        architecture=Architecture(width=width, trunk=width // 2, skip=skip),
         schedule=Schedule(steps=steps, batch_size=batch_size, sparsity=sparsity),
     )
 

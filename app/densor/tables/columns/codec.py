@@ -31,7 +31,9 @@ class Codec:
         shape, rows = cells.shape, cells.shape[1]
         centre, width, log_measure = (np.empty((self.numbers, rows), np.float32) for _ in range(3))
         state, offset, unseen = np.empty(shape, np.int32), np.zeros(shape), np.zeros(shape, np.bool_)
-        encoded = Encoded(state, centre, width, log_measure, centre[:0], offset, unseen, unseen[:0])
+        encoded = Encoded(
+            state, centre, width, log_measure, centre[:0], offset, unseen, unseen[:0], offset[:0]
+        )
         for start in range(0, rows, self.block_rows):
             at = slice(start, start + self.block_rows)
             out = encoded if rows <= self.block_rows else encoded.take(at)
