@@ -56,14 +56,14 @@ def test_a_partial_records_risk_does_not_depend_on_what_came_before(orders_model
 
 
 def test_new_patterns_cost_little_and_their_memory_is_bounded(orders_model, new_orders, monkeypatch):
-    monkeypatch.setattr(patterns, "CACHE_BYTES", 300_000)
+    monkeypatch.setattr(patterns, "CACHED_STAGES", 64)
     detector, cells = fresh(orders_model), orders_model.parse(new_orders[:300])
     omitted = (np.arange(1, 301) >> np.arange(len(cells))[:, None]) % 2 == 1
     detector.warm()
     with mock.patch.object(detector.scorer, "of_partial", wraps=detector.scorer.of_partial) as scoring:
         risks(detector, np.where(omitted, OMITTED, cells))
     assert sum(call.args[0].state.shape[1] for call in scoring.call_args_list) < 300 * 1000
-    assert 0 < len(detector._patterns._cache) < 100
+    assert 0 < detector._patterns._pattern.cache_info().currsize < 100
 
 
 def test_calibration_stops_when_cancelled_and_keeps_nothing_half_made(orders_model, usual):

@@ -6,12 +6,11 @@ as a record needs: a few show that it is ordinary. The result is the same whatev
 """
 
 import math
-import threading
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
 from densor.anomaly.calibration.curve import Curve
 from densor.anomaly.calibration.scores import Combination
@@ -30,7 +29,8 @@ EXCEEDANCES = 32
 KNOTS = 96
 STEP_CELLS = 1 << 16
 """The work between two checkpoints."""
-CACHE_BYTES, ENTRY_BYTES = 1 << 23, 2048
+CACHED_STAGES = 2048
+"""Of all patterns together. A first stage takes 3 KB, and all four of a pattern 100 KB."""
 
 
 class _Reference(NamedTuple):
@@ -54,10 +54,7 @@ class PatternCalibration:
         self.stages = STAGES if STAGES[-1] * columns <= WIDE_CELLS else STAGES[:-1]
         self._step_rows = max(STEP_CELLS // columns, 1)
         self._reference: _Reference | None = None
-        self._lock = threading.Lock()
-        self._cache: LRUCache[bytes, _Pattern] = LRUCache(
-            CACHE_BYTES, lambda pattern: ENTRY_BYTES + 3 * pattern.scores.nbytes
-        )
+        self._pattern = lru_cache(CACHED_STAGES)(self._calibrated)
 
     def reference(self) -> _Reference:
         if self._reference is None:
@@ -72,25 +69,25 @@ class PatternCalibration:
         """`signals` are `of_partial`, and `omitted` is (columns, rows)."""
         values, risk = np.array(list(signals.values())), np.empty(omitted.shape[1])
         rows_of: dict[bytes, list[int]] = {}
-        for row, bits in enumerate(np.packbits(omitted, axis=0).T):
-            rows_of.setdefault(bits.tobytes(), []).append(row)
+        for row, mask in enumerate(omitted.T):
+            rows_of.setdefault(mask.tobytes(), []).append(row)
         for key, rows in rows_of.items():
             checkpoint()
-            with self._lock:
-                pattern = self._cache.get(key)
-            pattern = pattern or self._deepened(key, omitted[:, rows[0]], None)
+            pattern = self._pattern(key, 0)
             scores = self.combination(dict(zip(signals, values[:, rows] + pattern.shifts, strict=True)))
-            while scores.max() > pattern.curve.x[-1] and len(pattern.scores) < self.stages[-1]:
-                pattern = self._deepened(key, omitted[:, rows[0]], pattern)
+            for stage in range(1, len(self.stages)):
+                if scores.max() <= pattern.curve.x[-1]:
+                    break
+                pattern = self._pattern(key, stage)
             risk[rows] = pattern.curve(scores)
         return risk
 
-    def _deepened(self, key: bytes, omitted: Mask, known: _Pattern | None) -> _Pattern:
-        """The pattern after one more stage."""
+    def _calibrated(self, key: bytes, stage: int) -> _Pattern:
+        """`key` is the bytes of a mask of omitted columns."""
         checkpoint(math.inf)
-        done = len(known.scores) if known else 0
-        count = next(stage for stage in self.stages if stage > done)
-        signals = joined(list(self._signals(omitted, done, count)))
+        known = self._pattern(key, stage - 1) if stage else None
+        done, count = len(known.scores) if known else 0, self.stages[stage]
+        signals = joined(list(self._signals(np.frombuffer(key, bool), done, count)))
         values: Array = np.array(list(signals.values()))
         shifts = known.shifts if known else (self.reference().medians - np.median(values, axis=1))[:, None]
         scores = self.combination(dict(zip(signals, values + shifts, strict=True)))
@@ -102,10 +99,7 @@ class PatternCalibration:
             # What earlier stages answered stands.
             new = x > known.curve.x[-1]
             x, y = np.r_[known.curve.x, x[new]], np.maximum.accumulate(np.r_[known.curve.y, y[new]])
-        pattern = _Pattern(shifts, scores, Curve(x=x, y=y))
-        with self._lock:
-            self._cache[key] = pattern
-        return pattern
+        return _Pattern(shifts, scores, Curve(x=x, y=y))
 
     def _signals(self, omitted: Mask, start: int, stop: int) -> Iterator[Named]:
         cells, table = self.reference().cells[:, :stop], self.scorer.likelihood.table

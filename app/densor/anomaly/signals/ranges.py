@@ -36,7 +36,7 @@ class RangeTails(BaseModel):
                 low, high = np.quantile(
                     (values / 4 - middle[column]) / span[column], [TAIL_SHARE, 1 - TAIL_SHARE]
                 )
-                lengths[:, column] = np.array([0.5 + low, 0.5 - high]) / np.log(max(TAIL_SHARE * rows, np.e))
+                lengths[:, column] = np.array([0.5 + low, 0.5 - high]) / max(np.log(TAIL_SHARE * rows), 1)
         lengths = np.maximum(lengths, np.maximum(SHORTEST_TAIL, step / span))
         # One new value in `rows` passes each end of each column.
         margin = np.log(max(2 * len(ranged) / rows / BEYOND_SHARE, 1))
