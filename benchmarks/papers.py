@@ -63,12 +63,19 @@ def splits(name: str) -> Iterator[Split]:
     parts = [file[key] if is_patches else file[key].astype(bool) for key in ("train", "valid", "test")]
     if name == "bsds300":
         rng = np.random.default_rng(0)
-        parts = [_centred(part, rng) for part in parts]
+        valid, test = (_centred(part, rng) for part in parts[1:])
+        parts = [np.concatenate([_centred(flipped, rng) for flipped in _flips(parts[0])]), valid, test]
     if is_patches:
         parts[1] = parts[1][:VALIDATION_PATCHES]
     if name == "pixels":
         parts = [part.reshape(-1, 8, 8) for part in parts]
     yield Split(*parts[:2], {"test": parts[2]})
+
+
+def _flips(patches: np.ndarray) -> list[np.ndarray]:
+    """The papers train on a million patches, and the file has 220,000. Mirrored, they are nearly as many."""
+    images = patches.reshape(-1, 8, 8)
+    return [np.flip(images, axes).reshape(patches.shape) for axes in ((), 1, 2, (1, 2))]
 
 
 def _centred(patches: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,12 +1,14 @@
 """What is particular to each network. tests/density/test_contract.py has what they all promise."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
 import torch
 from scipy import special, stats
 
+import densor
 from densor.density import families
 from densor.density.ensemble import orders
 from densor.engine.runner import Runner
@@ -143,3 +145,38 @@ def test_a_masked_network_gives_the_same_outputs_in_any_steps(variables, skip):
     network = random_density("made", mixed_layout(variables), components=1, skip=skip).network
     assert_unrolls_to_the_same_outputs(network)
     assert_unrolls_to_the_same_outputs(network.eval(), torch.randn(network.input_edges[-1], 3).double())
+
+
+def test_innovations_unroll_to_the_same_outputs_and_stay_causal():
+    density = random_density("nits", mixed_layout(7), monotone=(2,), innovations=True)
+    density.start_from(torch.zeros(7, 50, dtype=torch.int32), torch.randn(5, 50).double().cumsum(0))
+    network = density.network
+    assert_unrolls_to_the_same_outputs(network)
+    features = torch.randn(network.input_edges[-1], 1, dtype=torch.float64)
+    for variable in range(7):
+        changed = features.clone()
+        changed[network.input_edges[variable] :] += 1
+        rows = slice(network.output_edges[variable + 1])
+        assert torch.equal(network(changed, None)[rows], network(features, None)[rows])
+
+
+def test_innovations_start_from_least_squares():
+    layout = tuple(Variable(i, 1, Axis()) for i in range(4))
+    density = families.build("made", layout, Architecture(width=8, innovations=True)).eval()
+    rng = np.random.default_rng(0)
+    values = 0.3 * rng.normal(size=(4, 4)) @ rng.normal(size=(4, 4000)) + rng.normal(size=(4, 1))
+    centre, state = torch.tensor(values).float(), torch.zeros(4, 4000, dtype=torch.int32)
+    density.start_from(state, centre)
+    found = density(state, centre, centre * 0, centre * 0, centre[:0]).sum(0).mean().item()
+    assert found == pytest.approx(-stats.multivariate_normal(cov=np.cov(values)).entropy(), abs=0.1)
+
+
+def test_a_model_with_innovations_follows_a_tight_link_and_survives_pickling():
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=600)
+    rows = np.c_[first, first + 0.01 * rng.normal(size=600)]
+    recipe = {"architecture": {"innovations": True, "width": 16}, "schedule": {"steps": 30}}
+    model = densor.fit(rows[:500], valid=rows[500:], recipe=recipe)
+    drawn = model.sample(500, seed=0, frame="numpy")
+    assert np.median(abs(drawn[:, 1] - drawn[:, 0])) < 0.03
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).log_prob(rows), model.log_prob(rows), 1e-5)

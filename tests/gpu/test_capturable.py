@@ -13,12 +13,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from densor.density import families
 from densor.engine.cuda import Fused
 from densor.engine.runner import Runner
 from densor.model import Model
+from densor.queries.programs import Programs
 from densor.schemas.options import Schedule
 from densor.training.trainer import Step, _low_precision
-from tests.small_models import FAMILIES, likelihood_of
+from tests.small_models import FAMILIES, SIZES, likelihood_of
 
 META = torch.device("meta")
 
@@ -101,6 +103,13 @@ def fresh_likelihood(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_familys_programs(family, compiled):
     fresh_likelihood(family).programs.compile_all()
+    assert_capturable(compiled)
+
+
+def test_the_programs_of_a_network_behind_innovations(compiled):
+    layout = likelihood_of("made").table.layout
+    density = families.build("made", layout, SIZES.model_copy(update={"innovations": True}))
+    Programs(density, Runner()).compile_all()
     assert_capturable(compiled)
 
 

@@ -9,7 +9,9 @@ from densor.density.heads.base import NumberHead
 from densor.density.heads.gaussian import GaussianMixture
 from densor.density.heads.logistic import LogisticMixture
 from densor.density.heads.monotone import Monotone
+from densor.density.networks.base import Network
 from densor.density.networks.convolution import Convolution
+from densor.density.networks.innovations import Innovations, widened
 from densor.density.networks.made import Made
 from densor.density.networks.nade import Nade, Rnade
 from densor.density.networks.orderless import Orderless
@@ -24,20 +26,15 @@ PIXELS_PER_BATCH = 4096
 def build(family: Family, layout: Layout, sizes: Architecture, dropout: float = 0.0) -> Density:
     """An untrained density."""
     features, head = Features(layout, sizes.knots), _head(family, layout, sizes)
-    ends = features.sizes, output_sizes(layout, head)
-    match family:
-        case "made" | "nits":
-            return Density(layout, features, Made(*ends, sizes, dropout), head)
-        case "nade":
-            return Density(layout, features, Nade(*ends, sizes.width, dropout), head)
-        case "rnade":
-            return Density(layout, features, Rnade(*ends, sizes.width, dropout), head)
-        case "orderless":
-            return Ensemble(
-                layout, features, Orderless(*ends, sizes, orders(layout, sizes.orders), dropout), head
-            )
-        case "nits-conv":
-            return Density(layout, features, Convolution(*ends, _image_shape(layout), sizes, dropout), head)
+    outputs = output_sizes(layout, head)
+    if family == "orderless":
+        orderless = Orderless(features.sizes, outputs, sizes, orders(layout, sizes.orders), dropout)
+        return Ensemble(layout, features, orderless, head)
+    numbers = [index for index, variable in enumerate(layout) if variable.number and sizes.innovations]
+    network = _network(family, layout, (widened(features, numbers), outputs), sizes, dropout)
+    return Density(
+        layout, features, Innovations(network, features, outputs, numbers) if numbers else network, head
+    )
 
 
 def sampler(density: Density, draw_number: nn.Module) -> Sampler:
@@ -63,6 +60,20 @@ def defaults(family: Family, layout: Layout, rows: int) -> Recipe:
             )
         case _:
             return Recipe()
+
+
+def _network(
+    family: Family, layout: Layout, ends: tuple[list[int], list[int]], sizes: Architecture, dropout: float
+) -> Network:
+    match family:
+        case "nade":
+            return Nade(*ends, sizes.width, dropout)
+        case "rnade":
+            return Rnade(*ends, sizes.width, dropout)
+        case "nits-conv":
+            return Convolution(*ends, _image_shape(layout), sizes, dropout)
+        case _:
+            return Made(*ends, sizes, dropout)
 
 
 def _head(family: Family, layout: Layout, sizes: Architecture) -> NumberHead:

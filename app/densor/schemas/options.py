@@ -41,6 +41,7 @@ class Architecture(Strict):
     components: Units = 10
     knots: int = Field(default=8, ge=0, le=256)
     skip: bool = True
+    innovations: bool = False
     orders: int = Field(default=1, gt=0, le=64)
     monotone: tuple[Units, ...] = Field(default=(16, 16), min_length=1, max_length=3)
 

@@ -111,10 +111,9 @@ class Trainer:
         self.spare_steps = spare_rows / schedule.batch_size
         self.owner = np.array([variable.column for variable in density.layout])
 
-    @torch.no_grad()
     def start_from_marginals(self, train: TrainingRows) -> None:
-        state = torch.tensor(train.encode(train.index[:CHECKED_ROWS]).state)
-        self.density.network.output_bias.copy_(self.density.initial_outputs(state))
+        encoded = train.encode(train.index[:CHECKED_ROWS])
+        self.density.start_from(torch.tensor(encoded.state), torch.tensor(encoded.centre))
 
     def run(
         self,
