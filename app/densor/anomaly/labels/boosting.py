@@ -15,10 +15,11 @@ INVERSE_PENALTY = 0.1
 LINEAR_SHARES, BY_ANOMALIES = (0.5, 0.25), (20, 200)
 """The trees start from a share of the linear model's log-odds, which falls as labels let them do more."""
 TREES, DEPTH, LEARNING_RATE = 128, 7, 0.1
-CANDIDATES = 8
-"""Each level takes the best of so many random cuts, and more in a wide table."""
-SEARCHED_ROWS = 1000
-"""Cuts are compared on so many rows, drawn by the size of their gradient."""
+FEWEST_CANDIDATES, MOST_CANDIDATES, ANOMALIES_PER_CANDIDATE = 8, 128, 4
+"""Each level takes the best of some random cuts. A long search would learn a few labels by heart, and a short
+one wastes many."""
+FEWEST_SEARCHED, MOST_SEARCHED = 1000, 2000
+"""Cuts are compared on a row for each anomaly, within these limits, drawn by the size of their gradient."""
 GRID = 1 / 128
 """Thresholds lie midway between its multiples, so that none is a training value."""
 PERSON_BUCKETS = 251
@@ -37,16 +38,17 @@ class Boosted(NamedTuple):
 def boost(features: Array, is_anomaly: Mask, people: Persons, rng: np.random.Generator) -> Boosted:
     """Newton boosting of the log loss. `features` is (features, rows)."""
     weights, intercept = logistic(features, is_anomaly, INVERSE_PENALTY, _balancing(is_anomaly))
-    share = np.interp(is_anomaly.sum(), BY_ANOMALIES, LINEAR_SHARES)
+    anomalies = int(is_anomaly.sum())
+    share = np.interp(anomalies, BY_ANOMALIES, LINEAR_SHARES)
     weights = (share * weights).astype(np.float32)
     # Halfway to balanced: a few labels are heard, and not learned by heart at once.
-    importance = np.where(is_anomaly, np.sqrt((~is_anomaly).sum() / is_anomaly.sum()), 1)
+    importance = np.where(is_anomaly, np.sqrt((~is_anomaly).sum() / anomalies), 1)
     log_odds = weights @ features + share * intercept - np.log(importance[is_anomaly][0])
     buckets, trees = people % PERSON_BUCKETS, []
     for _ in range(TREES):
         chance = (1 + np.tanh(log_odds / 2)) / 2
         gradient, curvature = importance * (is_anomaly - chance), importance * chance * (1 - chance)
-        splits, thresholds = _cuts(features, gradient, curvature, rng)
+        splits, thresholds = _cuts(features, gradient, curvature, anomalies, rng)
         leaf = np.zeros(len(people), np.intp)
         for split, threshold in zip(splits, thresholds, strict=True):
             leaf = 2 * leaf + (features[split] > threshold)
@@ -75,19 +77,20 @@ def _balancing(is_anomaly: Mask) -> Floats:
 
 
 def _cuts(
-    features: Array, gradient: Floats, curvature: Floats, rng: np.random.Generator
+    features: Array, gradient: Floats, curvature: Floats, anomalies: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """One tree's features and thresholds, level by level."""
-    size = np.abs(gradient) + 1e-12
+    searched = min(max(anomalies, FEWEST_SEARCHED), MOST_SEARCHED)
+    count = max(FEWEST_CANDIDATES, int(len(features) ** 0.5), anomalies // ANOMALIES_PER_CANDIDATE)
+    count, size = min(count, MOST_CANDIDATES), np.abs(gradient) + 1e-12
     rows = size.cumsum().searchsorted(
-        (np.arange(SEARCHED_ROWS) + rng.random()) / SEARCHED_ROWS * size.sum() * (1 - 1e-9)
+        (np.arange(searched) + rng.random()) / searched * size.sum() * (1 - 1e-9)
     )
     rows, repeats = np.unique(rows, return_counts=True)
-    stands_for = repeats * size.sum() / SEARCHED_ROWS / size[rows]
-    count = max(CANDIDATES, int(len(features) ** 0.5))
+    stands_for = repeats * size.sum() / searched / size[rows]
     gradients, curvatures = (np.tile(values[rows] * stands_for, count) for values in (gradient, curvature))
     splits = rng.choice(np.flatnonzero(np.ptp(features[:, rows], axis=1) > 1e-3), (DEPTH, count))
-    first, second = features[splits, rng.choice(rows, (2, DEPTH, count), p=repeats / SEARCHED_ROWS)]
+    first, second = features[splits, rng.choice(rows, (2, DEPTH, count), p=repeats / searched)]
     between = first + rng.random(splits.shape) * (second - first)
     thresholds = ((np.floor(between / GRID) + 0.5) * GRID).astype(np.float32)
     leaf, chosen = np.zeros(len(rows), np.intp), []
