@@ -159,6 +159,7 @@ def test_a_label_that_the_model_learned_is_hidden_and_alpha_still_holds():
     assert found.detection.auroc.value == pytest.approx(roc_auc_score(rows["fraud"], blind["risk"]), abs=1e-3)
     assert found.levels[0.01].false_alarms.value == pytest.approx(blind["anomaly"][400:].mean(), abs=1e-3)
     assert found.levels[0.01].false_alarms.value < 0.015
+    assert found.levels[0.01].alerts.value < 180
     assert (found.compared_rows, found.drifted, found.absent) == (8000, [], [])
     assert "learned fraud as a column" in str(report.scoring)
 

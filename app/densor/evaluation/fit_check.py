@@ -5,8 +5,9 @@ from densor.model import Model
 
 FEWEST_DEFAULT_STEPS = 300
 """What the smallest table gets. It stands in where a card does not say."""
-ENOUGH_STEPS, FEWEST_STEPS = 1 / 4, 1 / 30
-"""As shares of the default. docs/report.md shows what a shorter fit loses."""
+ENOUGH_SHARE, ENOUGH_STEPS, FEWEST_STEPS = 1 / 8, 100, 30
+"""On nyc_taxis and shoppers, a quarter of the default steps loses nothing. A thirtieth, some 60 steps, loses
+a tenth to a fifth of the gain, and takes the classifier test from 0.55 to 0.68."""
 OVERFITTING = 0.05
 """In nats. Once held-out rows do so much worse than at their best, more steps would not help."""
 LEAST_GAIN = 0.1
@@ -24,14 +25,14 @@ def cut_short(model: Model) -> list[Finding]:
         return []
     last, default = card.curve[-1], card.metrics.get("default_steps", FEWEST_DEFAULT_STEPS)
     is_past_best = last.valid < max(point.valid for point in card.curve) - OVERFITTING
-    if last.step >= ENOUGH_STEPS * default or (is_past_best and last.step >= FEWEST_STEPS * default):
+    if last.step >= (FEWEST_STEPS if is_past_best else max(ENOUGH_SHARE * default, ENOUGH_STEPS)):
         return []
     schedule = card.options.recipe.schedule
     is_by_recipe = "steps" in schedule.model_fields_set and last.step >= schedule.steps
     more = "a longer --max-time" if card.options.max_time and not is_by_recipe else "more steps in the recipe"
     return [
         Finding(
-            Grade.NOT_TO_BE_USED if last.step < FEWEST_STEPS * default else Grade.DOUBTFUL,
+            Grade.NOT_TO_BE_USED if last.step < FEWEST_STEPS else Grade.DOUBTFUL,
             f"Training was cut short: it took {last.step:,} of the {default:,.0f} steps that are usual.",
             f"Train again with {more}, or with --fresh, which inherits no limit.",
         )
