@@ -1,57 +1,64 @@
-"""A real server with three models, and a real browser."""
+"""A real server, and a real browser."""
 
 import shutil
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from densor.registry.store import Registry
-from densor.schemas.options import TrainOptions
-from densor.training.fit import fit
-from tests.playground.awkward import KEY, awkward_table
+from tests.playground.actions import give_key
+from tests.playground.awkward import KEY
 from tests.servers import running
 
-QUICK = {"architecture": {"width": 16, "depth": 1, "trunk": 16}, "schedule": {"steps": 30}}
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or pytest.skip("needs chromium")
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
+def browser(chromium):
+    """Playwright holds the thread's event loop, which other tests need."""
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture(scope="module")
-def server(browser, penguins_model, tmp_path_factory):
+@pytest.fixture(scope="session")
+def registry(penguins_model, tmp_path_factory):
+    """A test may add models, under names of its own."""
     registry = Registry(tmp_path_factory.mktemp("models"))
-    images = np.random.default_rng(0).integers(0, 256, (300, 4, 2), dtype=np.uint8)
     registry.register("penguins", penguins_model)
-    registry.register("awkward", fit(awkward_table(), TrainOptions(recipe=QUICK)))
-    registry.register("images", fit(images, TrainOptions(family="nits-conv", recipe=QUICK)))
-    with running(registry.root, api_keys=KEY, default_model="penguins") as server:
+    return registry
+
+
+@pytest.fixture(scope="session")
+def server(chromium, registry):
+    with running(registry.root, api_keys=KEY, default_model="penguins", max_models=16) as server:
         yield server
 
 
 @pytest.fixture
-def locked_page(browser, server):
+def blank_page(browser):
     """Fails its test on a script error, a breach of the content policy, or a request to another host."""
     faults = []
     with browser.new_context(timezone_id="Asia/Tokyo") as context:
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: server.url in request.url or faults.append(request.url))
-        page.goto(server.url)
+        page.on("request", lambda request: "http://127.0.0.1:" in request.url or faults.append(request.url))
         yield page
     assert faults == []
 
 
 @pytest.fixture
+def locked_page(blank_page, server):
+    blank_page.goto(server.url)
+    return blank_page
+
+
+@pytest.fixture
 def page(locked_page):
-    locked_page.get_by_label("API key").fill(KEY)
-    locked_page.keyboard.press("Enter")
+    give_key(locked_page)
     expect(locked_page.locator("#risk")).to_be_visible()
     return locked_page

@@ -1,8 +1,11 @@
-// The rows that say what drawn records must satisfy: `given` and `rules` of /sample.
+// The rows that say what drawn records must satisfy: `given`, `rules` and `restrict` of /sample.
 
 import { button, el, options } from "./dom.js";
-import { isImageModel } from "./image.js";
+import { cell } from "./format.js";
 import { valueInput } from "./inputs.js";
+import { rangeOf } from "./scale.js";
+
+export const RESTRICT = "Keep to the trained ranges and rules";
 
 const COMPARISONS = ["<=", "<", "==", "!=", ">", ">="];
 
@@ -13,85 +16,120 @@ const OPERATORS = [
   { text: "is empty", part: () => ({ in: [null] }), bare: true },
 ];
 
-export function conditionsEditor(model, editor) {
-  if (isImageModel(model)) return completion(editor);
-  const ordered = model.columns.filter((column) => !column.labels);
-  const [conditions, rules] = [new Set(), new Set()];
+/**
+ * `read()` gives { clauses, restrict }, and `earlier` is such a value from another version. A clause is
+ * { text, columns, node } with either a `rule`, or an `operator` and a `value`.
+ */
+export function conditionsEditor({ columns }, earlier = { clauses: [], restrict: true }) {
+  const ordered = columns.filter((column) => !column.labels);
+  const rows = new Set();
   const list = el("div");
-  function adder(text, rows, makeRow) {
-    const add = button(text, () => {
-      const row = makeRow();
-      const node = el("div", { className: "controls condition" }, row.nodes);
-      const remove = () => (rows.delete(row), node.remove(), add.focus());
-      node.append(button("Remove", remove, { className: "plain" }));
-      rows.add(row);
-      list.append(node);
-      row.nodes[0].focus();
-    });
-    return add;
-  }
+  const restrict = el("input", { type: "checkbox", checked: earlier.restrict });
   const adders = [
-    adder("Add a condition", conditions, () => conditionRow(model.columns)),
-    ordered.length > 1 && adder("Compare two columns", rules, () => ruleRow(ordered)),
+    button("Add a condition", () => add(conditionRow(columns)).focus()),
+    ordered.length > 1 && button("Compare two columns", () => add(ruleRow(ordered)).focus()),
   ];
-  const read = () => ({
-    ...(conditions.size > 0 && { given: given([...conditions].map((row) => row.read())) }),
-    ...(rules.size > 0 && { rules: [...rules].map((row) => row.read()) }),
-  });
-  return { nodes: [list, el("div", { className: "controls" }, adders)], read };
+  function add({ nodes, read }) {
+    const node = el("div", { className: "controls condition" }, nodes);
+    const row = () => ({ ...read(), node });
+    const remove = () => (rows.delete(row), node.remove(), adders[0].focus());
+    node.append(button("Remove", remove, { className: "plain" }));
+    rows.add(row);
+    list.append(node);
+    return nodes[0];
+  }
+  for (const clause of earlier.clauses) {
+    const usable = clause.rule ? ordered : columns;
+    if (clause.columns.every((name) => placeOf(name, usable) >= 0))
+      add((clause.rule ? ruleRow : conditionRow)(usable, clause));
+  }
+  const tick = el("label", { className: "tick" }, restrict, RESTRICT);
+  return {
+    nodes: [list, el("div", { className: "controls" }, adders, tick)],
+    read: () => ({ clauses: [...rows].map((row) => row()), restrict: restrict.checked }),
+  };
 }
 
-function completion(editor) {
-  const keep = el("input", { type: "checkbox" });
-  const label = el("label", { className: "tick" }, keep, "Keep the observed rows of the image above");
-  return { nodes: [label], read: () => (keep.checked ? { given: editor.read() } : {}) };
+/** The fields of a request. Several values of one column mean any of them, and two bounds make a range. */
+export function asFields({ clauses, restrict }) {
+  const rules = clauses.flatMap(({ rule }) => rule ?? []);
+  const byColumn = Map.groupBy(
+    clauses.filter(({ rule }) => !rule),
+    ({ columns }) => columns[0],
+  );
+  const given = [...byColumn].map(([name, own]) => [name, merged(name, own)]);
+  return {
+    ...(given.length > 0 && { given: Object.fromEntries(given) }),
+    ...(rules.length > 0 && { rules }),
+    ...(!restrict && { restrict }),
+  };
 }
 
-const columnMenu = (columns, ariaLabel) =>
-  el("select", { ariaLabel }, options(columns.map(({ name }) => name)));
+function merged(name, clauses) {
+  const parts = clauses.map(({ operator, value }) => operator.part(value));
+  const values = parts.flatMap((part) => part.in ?? []);
+  const bounds = parts.filter((part) => !part.in);
+  const range = Object.assign({}, ...bounds);
+  if ((values.length && bounds.length) || Object.keys(range).length < bounds.length) {
+    throw new RangeError(`${name}: give either values, or one lower and one upper bound.`);
+  }
+  return bounds.length ? range : values.length > 1 ? { in: values } : values[0];
+}
 
-function conditionRow(columns) {
-  const [name, operator] = [columnMenu(columns, "Column"), el("select", { ariaLabel: "Condition" })];
-  const slot = el("span");
+/** What a column held in training. */
+export function limitsOf(column) {
+  const isStepped = column.step && !("zone" in column);
+  return rangeOf(column) && `${rangeOf(column)}${isStepped ? `, in steps of ${column.step}` : ""}`;
+}
+
+const placeOf = (name, columns) => columns.findIndex((column) => column.name === name);
+
+function columnMenu(columns, ariaLabel, name) {
+  const menu = el("select", { ariaLabel }, options(columns.map((column) => column.name)));
+  menu.selectedIndex = placeOf(name, columns);
+  return menu;
+}
+
+function conditionRow(columns, earlier) {
+  const name = columnMenu(columns, "Column", earlier?.columns[0] ?? columns[0].name);
+  const [menu, slot] = [el("select", { ariaLabel: "Condition" }), el("span")];
+  const hint = el("span", { className: "quiet" });
   let input, operators;
-  operator.onchange = () => (slot.hidden = input.control.disabled = Boolean(operators[operator.value].bare));
-  name.onchange = () => {
+  menu.onchange = () => (slot.hidden = input.control.disabled = Boolean(operators[menu.value].bare));
+  function reset(clause) {
     const column = columns[name.value];
     operators = OPERATORS.filter(({ ordered }) => !(ordered && column.labels));
-    operator.replaceChildren(...options(operators.map(({ text }) => text)));
+    menu.replaceChildren(...options(operators.map(({ text }) => text)));
+    menu.selectedIndex = Math.max(operators.indexOf(clause?.operator), 0);
     input = valueInput(column, { ariaLabel: "Value", placeholder: "value", required: true });
+    input.write(clause?.value);
     slot.replaceChildren(...input.nodes);
-    operator.onchange();
-  };
-  name.onchange();
-  const read = () => [columns[name.value].name, operators[operator.value].part(input.read())];
-  return { nodes: [name, operator, slot], read };
+    hint.textContent = limitsOf(column) ?? "";
+    menu.onchange();
+  }
+  name.onchange = () => reset();
+  reset(earlier);
+  function read() {
+    const [column, operator, value] = [columns[name.value].name, operators[menu.value], input.read()];
+    const text = `${column} ${operator.text}${operator.bare ? "" : ` ${cell(value)}`}`;
+    return { text, columns: [column], operator, value };
+  }
+  return { nodes: [name, menu, slot, hint], read };
 }
 
-function ruleRow(columns) {
-  const [left, right] = [columnMenu(columns, "Left column"), columnMenu(columns, "Right column")];
-  const op = el("select", { ariaLabel: "Comparison" }, options(COMPARISONS));
+function ruleRow(columns, { rule } = { rule: { left: columns[0].name, op: "<=", right: columns[1].name } }) {
+  const sides = [
+    columnMenu(columns, "Left column", rule.left),
+    columnMenu(columns, "Right column", rule.right),
+  ];
+  const menu = el("select", { ariaLabel: "Comparison" }, options(COMPARISONS));
   const weight = el("input", { type: "number", min: 0, step: "any", placeholder: "always" });
-  right.selectedIndex = 1;
-  const read = () => ({
-    left: columns[left.value].name,
-    op: COMPARISONS[op.value],
-    right: columns[right.value].name,
-    ...(weight.value && { weight: weight.valueAsNumber }),
-  });
-  return { nodes: [left, op, right, el("label", {}, "Weight", weight)], read };
-}
-
-/** Several values of one column mean any of them; a lower and an upper bound make a range. */
-function given(parts) {
-  const merged = [...Map.groupBy(parts, ([name]) => name)].map(([name, own]) => {
-    const values = own.flatMap(([, part]) => part.in ?? []);
-    const bounds = own.map(([, part]) => part).filter((part) => !part.in);
-    const range = Object.assign({}, ...bounds);
-    if ((values.length && bounds.length) || Object.keys(range).length < bounds.length) {
-      throw new RangeError(`${name}: give either values, or one lower and one upper bound.`);
-    }
-    return [name, bounds.length ? range : values.length > 1 ? { in: values } : values[0]];
-  });
-  return Object.fromEntries(merged);
+  menu.selectedIndex = COMPARISONS.indexOf(rule.op);
+  weight.value = rule.weight ?? "";
+  function read() {
+    const [[left, right], op] = [sides.map((side) => columns[side.value].name), COMPARISONS[menu.value]];
+    const soft = weight.value && { weight: weight.valueAsNumber };
+    return { text: `${left} ${op} ${right}`, columns: [left, right], rule: { left, op, right, ...soft } };
+  }
+  return { nodes: [sides[0], menu, sides[1], el("label", {}, "Weight", weight)], read };
 }

@@ -10,6 +10,8 @@ export function el(tag, properties = {}, ...children) {
 
 export const quiet = (text) => el("p", { className: "quiet" }, text);
 
+export const notice = (text) => el("p", { className: "notice" }, text);
+
 export const button = (text, onclick, properties = {}) =>
   el("button", { type: "button", onclick, ...properties }, text);
 
@@ -21,19 +23,38 @@ export function bar(share, className = "") {
   return el("span", { className: `bar ${className}` }, fill);
 }
 
-export function table(name, header, rows) {
-  const head = el(
-    "tr",
-    {},
-    header.map((title) => el("th", { scope: "col" }, title)),
-  );
-  const body = rows.map((cells) =>
-    el(
-      "tr",
-      {},
-      cells.map((cell) => el("td", {}, cell)),
-    ),
-  );
-  const grid = el("table", {}, el("thead", {}, head), el("tbody", {}, body));
+/** Each cell knows its column's title, which a narrow screen shows beside it. */
+export function tableRow(header, cells, className = "") {
+  const row = el("tr", { className });
+  cells.forEach((cell, index) => (row.appendChild(el("td", {}, cell)).dataset.title = header[index]));
+  return row;
+}
+
+/** A row is a list of cells, or a `tableRow`. */
+export function table(name, header, rows, className = "") {
+  const titles = header.map((title) => el("th", { scope: "col" }, title));
+  const body = rows.map((row) => (Array.isArray(row) ? tableRow(header, row) : row));
+  const grid = el("table", { className }, el("thead", {}, el("tr", {}, titles)), el("tbody", {}, body));
   return el("div", { className: "scroll", tabIndex: 0, role: "region", ariaLabel: name }, grid);
+}
+
+/** The Clipboard API is missing on plain HTTP, where many internal servers run. */
+export function copyButton(caption, text) {
+  const copy = button(caption, () => {
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text());
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    copy.textContent = document.execCommand("copy") ? "Copied" : "Not copied";
+    document.removeEventListener("copy", fill);
+  });
+  copy.onblur = () => (copy.textContent = caption);
+  return copy;
+}
+
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
 }

@@ -4,9 +4,13 @@ const BINS = 36;
 
 export const LEVELS = Array.from({ length: 199 }, (_, index) => (index + 1) / 200);
 
-/** `points` are the quantiles at LEVELS. A stepped column's bins each hold the same number of steps. */
-export function histogram(points, step) {
-  const [low, high] = [points[1], points.at(-2)]; // The middle 98%, or long tails would squeeze the rest.
+/**
+ * `points` are the quantiles at LEVELS, and `spanned` those that the bins must cover. A stepped column's bins
+ * each hold the same number of steps.
+ */
+export function histogram(points, step, spanned = points) {
+  // Without the outermost, or long tails would squeeze the rest.
+  const [low, high] = spanned.length > 4 ? [spanned[1], spanned.at(-2)] : [spanned[0], spanned.at(-1)];
   const smooth = (high - low) / BINS;
   const width = step ? step * Math.max(Math.ceil(smooth / step), 1) : smooth || Math.abs(low) / 100 || 1;
   const start = low - (step || width) / 2;

@@ -31,15 +31,19 @@ export function imageEditor(model, onEdit) {
   const [height] = column.shape;
   const columns = pixelNames("image", column.shape).map((name) => ({ ...column, name }));
   const frame = el("div", { className: "frame" });
-  const rows = el("input", { type: "range", min: 1, max: height, value: height, oninput: () => edit(image) });
+  const rows = el("input", { type: "range", name: "rows", min: 1, max: height, value: height });
   let image;
+  rows.oninput = () => edit(image);
   const observed = () => firstValues(image, (rows.valueAsNumber * columns.length) / height);
   function write(record) {
-    image = record.image;
+    image = hasShape(record.image, column.shape) ? record.image : model.example.image;
+    const seen = image.findLastIndex((row) => row.flat().some((value) => value !== null)) + 1;
+    if (seen < height) rows.value = seen;
     frame.replaceChildren(picture(observed(), model));
   }
   function edit(changed) {
-    write({ image: changed });
+    image = changed;
+    frame.replaceChildren(picture(observed(), model));
     onEdit();
   }
   const noise = button("Add noise", () => edit(mapValues(image, (value) => jitter(value, column))));
@@ -49,6 +53,7 @@ export function imageEditor(model, onEdit) {
       el("div", { className: "controls" }, el("label", {}, "Rows observed", rows), noise),
       quiet("Hide the lower rows, then draw samples to see the model complete the image."),
     ],
+    names: ["image"],
     columns,
     firstTarget: Math.floor(columns.length / 2),
     evidence: "given the pixels before it",
@@ -62,6 +67,11 @@ export function imageEditor(model, onEdit) {
 function pixelNames(prefix, [size, ...rest]) {
   if (size === undefined) return [prefix];
   return Array.from({ length: size }, (_, index) => pixelNames(`${prefix}[${index}]`, rest)).flat();
+}
+
+function hasShape(part, [size, ...rest]) {
+  if (size === undefined) return !Array.isArray(part);
+  return Array.isArray(part) && part.length === size && part.every((inner) => hasShape(inner, rest));
 }
 
 const mapValues = (part, change) =>

@@ -36,7 +36,7 @@ function textBox(column, properties) {
   function read() {
     const text = control.value.trim();
     if (!text) return undefined;
-    return column.labels ? text : asNumber(text);
+    return "min" in column ? asNumber(text) : text;
   }
   return { control, nodes, read, write: (value) => (control.value = value ?? "") };
 }
@@ -44,6 +44,7 @@ function textBox(column, properties) {
 /** A number where that loses no digit; otherwise the text, for the service to read or refuse. */
 function asNumber(text) {
   const number = Number(text);
-  const isPlain = /^-?\d+(\.\d+)?$/.test(text) && Math.abs(number) <= Number.MAX_SAFE_INTEGER;
+  const isPlain =
+    /^-?\d+(\.\d+)?(e[+-]?\d{1,2})?$/i.test(text) && Math.abs(number) <= Number.MAX_SAFE_INTEGER;
   return isPlain ? number : text;
 }

@@ -1,99 +1,110 @@
-// Connects to the service, lists its models, and ties the cards to the chosen one.
+// Follows the registry, loads the chosen version, and opens every card on it.
 
-import { hasKey, send, setKey } from "./api.js";
-import { showDistribution } from "./distribution.js";
-import { $, el, options } from "./dom.js";
+import { modelPath, send } from "./api.js";
+import { isAskingForKey, onKey, showFailure, showTrouble } from "./connection.js";
+import { $ } from "./dom.js";
+import { showDrift } from "./drift.js";
 import { count } from "./format.js";
-import { imageEditor, isImageModel } from "./image.js";
-import { Panel, explain } from "./panel.js";
-import { recordEditor } from "./record.js";
+import { readLink } from "./link.js";
+import { pinned, setModels, showMenu } from "./menu.js";
+import { Panel } from "./panel.js";
+import { showRelations } from "./relations.js";
 import { openSamples } from "./samples.js";
-import { showScore } from "./score.js";
-import { openUpload } from "./upload.js";
+import { openUpload, suspendUpload } from "./upload.js";
+import { openWorkbench, restore, suspendWorkbench } from "./workbench.js";
 
-const TYPING_PAUSE_MS = 120;
+const POLL_MS = 2000;
+const PATIENCE_MS = 15_000;
 
-const recordPanel = new Panel("#record");
-let typing;
+let chosen;
+/** Set while the chosen version is loading or open. Without it, the next look at the registry loads it. */
+let loading;
 
-async function connect() {
-  const { models, default: preferred } = await send({ path: "models" });
-  if (!models.length) return stop("The registry is empty. Train a model with: densor train DATA --name NAME");
-  const menu = $("#models");
-  menu.replaceChildren(...models.map(versionGroup));
-  const first = models.find(({ name }) => name === preferred?.split("@")[0]) ?? models[0];
-  menu.value = `${first.name}@${first.aliases.live ?? first.versions.at(-1)}`;
-  menu.hidden = false;
-  await choose(menu.value);
+async function follow() {
+  try {
+    const { models, default: preferred } = await send({ path: "models" }, AbortSignal.timeout(PATIENCE_MS));
+    setModels(models);
+    if (!models.length) return showTrouble("The registry is empty. Try: densor train DATA --name NAME");
+    if (!chosen) return followLink(preferred ?? undefined);
+    showMenu(chosen, choose);
+    if (!loading) load();
+    else showTrouble("");
+  } catch (error) {
+    fail(error);
+  }
 }
 
-function versionGroup({ name, versions, aliases }) {
-  const option = (version) => {
-    const own = Object.keys(aliases).filter((alias) => aliases[alias] === version);
-    return new Option(`${name}@${version}${own.length ? ` (${own.join(", ")})` : ""}`, `${name}@${version}`);
-  };
-  return el("optgroup", { label: name }, versions.toReversed().map(option));
+function followLink(otherwise) {
+  const link = readLink();
+  const reference = pinned(link.reference ?? otherwise);
+  restore(reference, link);
+  choose(reference);
 }
 
-async function choose(reference) {
-  const model = { ...(await send({ path: `models/${reference}` })), reference };
-  if (reference !== $("#models").value) return;
-  $("#facts").textContent = `${model.family} · trained on ${count(model.rows)} rows`;
-  $("#connection").hidden = true;
-  $("main").hidden = false;
-  open(model);
+function choose(reference) {
+  chosen = reference;
+  showMenu(chosen, choose);
+  showTrouble("");
+  Panel.clearAll();
+  suspendWorkbench(chosen);
+  suspendUpload();
+  showState("loading", `Loading ${chosen}…`);
+  load();
+}
+
+async function load() {
+  loading?.abort();
+  const { signal } = (loading = new AbortController());
+  try {
+    const model = { ...(await send({ path: modelPath(chosen) }, signal)), reference: chosen };
+    if (!signal.aborted) open(model);
+  } catch (error) {
+    if (signal.aborted) return;
+    if ($("main").dataset.state === "loading") showState("failed", "");
+    fail(error);
+  }
 }
 
 function open(model) {
-  const target = $("#target");
-  const editor = (isImageModel(model) ? imageEditor : recordEditor)(model, edited);
-  function refresh() {
-    showScore(model, editor);
-    showDistribution(model, editor.columns[target.value], ...editor.around(target.selectedIndex));
-  }
-  function edited(column = target.selectedIndex) {
-    target.selectedIndex = column;
-    clearTimeout(typing);
-    typing = setTimeout(refresh, TYPING_PAUSE_MS);
-  }
-  function show(record) {
-    editor.write(record);
-    refresh();
-  }
-  clearTimeout(typing);
-  recordPanel.clear();
-  $("#editor").replaceChildren(...editor.nodes);
-  target.replaceChildren(...options(editor.columns.map(({ name }) => name)));
-  target.selectedIndex = editor.firstTarget;
-  $("#evidence").textContent = editor.evidence;
-  target.onchange = refresh;
-  $("#draw-record").onclick = () =>
-    recordPanel.show({ path: "sample", json: { model: model.reference } }, ({ records }) => show(records[0]));
-  openSamples(model, editor);
-  openUpload(model, (record) => {
-    show(record);
-    $("#editor :is(input, select):enabled").focus();
-  });
-  show(model.example);
-}
-
-function stop(message, needsKey = false) {
-  $("main").hidden = true;
-  $("#connection").hidden = false;
-  $("#connection .error").textContent = message;
-  $("#key-form").hidden = !needsKey;
-  if (needsKey) $("#key").select();
+  showTrouble("");
+  showState("open", `${model.family} · trained on ${count(model.rows)} rows`);
+  const workbench = openWorkbench(model);
+  openSamples(model, workbench.editor);
+  openUpload(model, workbench.openRecord);
+  showRelations(model);
+  showDrift(model);
 }
 
 function fail(error) {
-  if (error.status !== 401) return stop(explain(error));
-  stop(hasKey() ? "The server refused that key." : "This server needs an API key.", true);
+  loading?.abort();
+  loading = undefined;
+  showFailure(error);
 }
 
-$("#models").onchange = (event) => choose(event.target.value).catch(fail);
-$("#key-form").onsubmit = (event) => {
-  event.preventDefault();
-  setKey($("#key").value);
-  connect().catch(fail);
-};
-connect().catch(fail);
+/** The controls that need a version wait for it. */
+function showState(state, facts) {
+  $("main").hidden = false;
+  $("main").dataset.state = state;
+  $("#facts").textContent = facts;
+  for (const control of document.querySelectorAll("[data-needs-model]")) control.disabled = state !== "open";
+}
+
+// The fragment holds the record, so a link to a card must not replace it.
+for (const link of document.querySelectorAll("nav a[href^='#']")) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    $(link.hash).focus({ preventScroll: true });
+    $(link.hash).scrollIntoView();
+  };
+}
+onhashchange = () => chosen && followLink(chosen);
+onKey(() => {
+  loading?.abort();
+  loading = undefined;
+  follow();
+});
+
+for (await follow(); ;) {
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  if (!document.hidden && !isAskingForKey()) await follow();
+}

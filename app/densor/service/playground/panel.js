@@ -1,9 +1,12 @@
 // The lower part of a card: the outcome of its latest request, and that request's curl command.
 
-import { Refusal, curl, send } from "./api.js";
-import { $, button, el } from "./dom.js";
+import { curl, explain, send } from "./api.js";
+import { askForKey } from "./connection.js";
+import { $, copyButton, el } from "./dom.js";
 
 export class Panel {
+  static #all = [];
+
   #pending = new AbortController();
   #error = el("p", { className: "error", role: "alert" });
   #result = el("div", { className: "result" });
@@ -13,44 +16,67 @@ export class Panel {
     this.outcome = $(`${card} .outcome`);
     this.outcome.append(this.#error, this.#result);
     this.outcome.after(this.#command);
+    Panel.#all.push(this);
   }
 
-  /** Shows `render(answer)`. A later request drops an earlier one, so a stale answer never shows. */
-  async show(request, render) {
+  /** Drops every answer and request, so that none can appear under another version's name. */
+  static clearAll() {
+    for (const panel of Panel.#all) panel.clear();
+  }
+
+  /**
+   * Shows `render(answer, signal)`, or else the words that `diagnose(error, signal)` finds. Both may send
+   * more requests. A later call drops an earlier one, so a stale answer never shows.
+   */
+  async show(request, render, diagnose = explain) {
     this.#pending.abort();
     const { signal } = (this.#pending = new AbortController());
-    this.#command.replaceChildren(commandBox(curl(request)));
+    this.showCommand(request);
     this.outcome.ariaBusy = "true";
+    let [content, problem] = [[], ""];
     try {
-      const content = render(await send(request, signal));
-      this.#error.textContent = "";
-      if (content) this.#result.replaceChildren(...content.filter(Boolean));
+      content = await render(await send(request, signal), signal);
     } catch (error) {
-      if (signal.aborted) return;
-      this.#error.textContent = explain(error);
-      this.#result.replaceChildren();
+      if (error.wantsKey) askForKey();
+      problem = await diagnose(error, signal);
     }
-    this.outcome.ariaBusy = "false";
+    if (!signal.aborted) this.#fill(content ?? [], problem);
+  }
+
+  showCommand(request) {
+    const command = curl(request);
+    const text = el("pre", { tabIndex: 0, role: "region", ariaLabel: "curl command" }, command);
+    const copy = copyButton("Copy", () => command);
+    this.#command.replaceChildren(el("div", { className: "command" }, text, copy));
   }
 
   clear(...content) {
     this.#pending.abort();
-    this.#error.textContent = "";
-    this.#result.replaceChildren(...content);
     this.#command.replaceChildren();
+    this.#fill(content, "");
+  }
+
+  /** For what is wrong before any request is made. */
+  refuse(problem) {
+    this.clear();
+    this.#error.textContent = problem;
+  }
+
+  /** For a request beside the one on show, such as a download. It neither drops that one nor is dropped. */
+  async also(request, use) {
+    this.showCommand(request);
+    this.#error.textContent = "";
+    try {
+      use(await send(request));
+    } catch (error) {
+      if (error.wantsKey) askForKey();
+      this.#error.textContent = explain(error);
+    }
+  }
+
+  #fill(content, problem) {
+    this.#error.textContent = problem;
+    this.#result.replaceChildren(...content.filter(Boolean));
     this.outcome.ariaBusy = "false";
   }
-}
-
-export const explain = (error) =>
-  error instanceof Refusal ? error.message : `The request failed: ${error.message}`;
-
-function commandBox(command) {
-  const text = el("pre", { tabIndex: 0, role: "region", ariaLabel: "curl command" }, command);
-  const copy = button("Copy", () => {
-    // The Clipboard API is missing on plain HTTP, where many internal servers run.
-    getSelection().selectAllChildren(text);
-    if (document.execCommand("copy")) copy.textContent = "Copied";
-  });
-  return el("div", { className: "command" }, text, copy);
 }

@@ -1,25 +1,52 @@
-// A histogram with one value marked, drawn by uPlot.
+// Charts with one value marked, drawn by uPlot.
 
 import { el } from "./dom.js";
 
 const HEIGHT = 190;
 const FONT = "12px system-ui, sans-serif";
 
-let close = () => {};
+export const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
 
-/** `marker` is { x, text } or undefined. `axis` holds uPlot's settings for x, and a `zone` if x is a time. */
-export function plot({ centres, shares, width }, marker, axis, description) {
-  close();
-  const holder = el("div", { className: "plot", role: "img", ariaLabel: description });
-  const range = extent(centres[0] - width, centres.at(-1) + width, marker?.x);
-  const chart = new uPlot(settings(range, width, axis), [centres, shares], holder);
-  if (marker) chart.over.append(markerLine(marker, range));
-  const observer = new ResizeObserver(() => chart.setSize({ width: holder.clientWidth, height: HEIGHT }));
-  observer.observe(holder);
-  close = () => {
-    observer.disconnect();
-    chart.destroy();
+/** `marker` is { x, text } or undefined, and `axis` is a scale's. */
+export function barChart({ centres, shares, width }, marker, axis, description) {
+  // A column that the others fix has one bar, which widens so that the plot can reach the marker.
+  if (centres.length === 1 && Number.isFinite(marker?.x))
+    width = Math.max(width, Math.abs(marker.x - centres[0]) / 30);
+  const margin = centres.length === 1 ? 8 * width : width;
+  const disp = {
+    x0: { unit: 1, values: () => centres.map((centre) => centre - 0.44 * width) },
+    size: { unit: 1, values: () => [0.88 * width] },
   };
+  const bars = {
+    fill: colour("--accent"),
+    width: 0,
+    points: { show: false },
+    paths: uPlot.paths.bars({ disp }),
+  };
+  return chart({
+    data: [centres, shares],
+    series: [bars],
+    x: { ...axis, range: extent(centres[0] - margin, centres.at(-1) + margin, marker?.x) },
+    y: {
+      range: (_, __, top) => [0, 1.15 * top],
+      values: (_, ticks) => ticks.map((share) => `${Number((100 * share).toFixed(1))}%`),
+    },
+    marker,
+    description,
+  });
+}
+
+/** `x` and `y` each hold a `range`, and uPlot's settings for the axis. */
+export function chart({ data, series, x, y, marker, description }) {
+  const holder = el("div", { className: "plot", role: "img", ariaLabel: description });
+  const plot = new uPlot({ ...settings(x, y), series: [{}, ...series] }, data, holder);
+  if (marker) plot.over.append(markerLine(marker, x.range));
+  const observer = new ResizeObserver(() => {
+    if (holder.isConnected) return plot.setSize({ width: holder.clientWidth, height: HEIGHT });
+    observer.disconnect();
+    plot.destroy();
+  });
+  observer.observe(holder);
   return holder;
 }
 
@@ -40,32 +67,19 @@ function markerLine({ x, text }, [low, high]) {
   return line;
 }
 
-function settings(range, binWidth, { zone, ...ticks }) {
-  const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
+function settings({ zone, range, ...ticks }, { range: heights, ...levels }) {
   const common = { font: FONT, stroke: colour("--quiet"), ticks: { show: false } };
-  const disp = {
-    x0: { unit: 1, values: (chart) => chart.data[0].map((centre) => centre - 0.44 * binWidth) },
-    size: { unit: 1, values: () => [0.88 * binWidth] },
-  };
   return {
     width: 300,
     height: HEIGHT,
+    padding: [16, 36, 0, 0],
     legend: { show: false },
     cursor: { show: false },
     tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), zone),
-    scales: { x: { time: Boolean(zone), range }, y: { range: (_, __, top) => [0, 1.15 * top] } },
+    scales: { x: { time: Boolean(zone), range }, y: { range: heights } },
     axes: [
       { ...common, grid: { show: false }, size: zone ? 44 : 28, space: 90, ...ticks },
-      {
-        ...common,
-        size: 46,
-        grid: { stroke: colour("--line"), width: 1 },
-        values: (_, shares) => shares.map((share) => `${Number((100 * share).toFixed(1))}%`),
-      },
-    ],
-    series: [
-      {},
-      { fill: colour("--accent"), width: 0, points: { show: false }, paths: uPlot.paths.bars({ disp }) },
+      { ...common, size: 46, grid: { stroke: colour("--line"), width: 1 }, ...levels },
     ],
   };
 }

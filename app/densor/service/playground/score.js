@@ -1,35 +1,37 @@
 // The record's risk, and the reasons for it.
 
 import { bar, el, quiet } from "./dom.js";
-import { cell, count, figure, percent } from "./format.js";
+import { count, figure, listed, percent } from "./format.js";
 import { Panel } from "./panel.js";
 
 const FULL_RISK = 6;
 const FULL_SURPRISE = 12;
+const SLIGHT_SURPRISE = 0.1;
 const SHOWN_REASONS = 3;
 
 const panel = new Panel("#score");
 
-export function showScore(model, editor) {
+// Trying values out is no traffic, and must not count as drift.
+const UNMONITORED = { monitor: false };
+
+/** `request` holds the model, and any history. */
+export function showScore(request, editor) {
   const record = editor.read();
   editor.mark([]);
   if (!Object.keys(record).length) return panel.clear(quiet("Fill in at least one field."));
-  const json = { model: model.reference, records: [record], explain: true };
-  panel.show({ path: "log_prob", json }, ({ results: [score] }) => {
+  const json = { ...request, records: [record], explain: true };
+  panel.show({ path: "log_prob", json, query: UNMONITORED }, ({ results: [score] }) => {
     const reasons = mainReasons(score);
     if (score.anomaly) editor.mark(reasons.map(({ column }) => column));
-    return [verdict(score), reasonList(reasons, record, score.anomaly), ...notes(score)];
+    return [verdict(score), reasonList(reasons, score.anomaly), ...notes(score)];
   });
 }
 
-/** The reasons that weigh at least a third as much as the first. */
-export function mainReasons({ reasons }) {
-  return (reasons ?? [])
-    .slice(0, SHOWN_REASONS)
-    .filter(({ surprise }) => surprise >= reasons[0].surprise / 3);
-}
+/** A record that is not flagged needs no reason that explains next to nothing. */
+export const mainReasons = ({ reasons, anomaly }) =>
+  (reasons ?? []).filter(({ surprise }) => anomaly || surprise >= SLIGHT_SURPRISE).slice(0, SHOWN_REASONS);
 
-function verdict({ risk, p_value, log_prob, anomaly }) {
+function verdict({ risk, p_value, log_prob, anomaly, probability }) {
   const tone = anomaly ? "odd" : "";
   return el(
     "div",
@@ -39,6 +41,8 @@ function verdict({ risk, p_value, log_prob, anomaly }) {
     el("span", { className: "quiet" }, `p-value ${p_value.toPrecision(2)} · log_prob ${figure(log_prob)}`),
     bar(risk / FULL_RISK, tone),
     el("p", {}, `${rarity(p_value)} at least this unusual.`),
+    probability !== undefined &&
+      el("p", {}, "Chance of being labelled an anomaly: ", el("b", {}, percent(probability)), "."),
   );
 }
 
@@ -48,12 +52,12 @@ function rarity(p) {
   return `About 1 in ${count(Number((1 / p).toPrecision(2)))} normal records looks`;
 }
 
-function reasonList(reasons, record, anomaly) {
-  const items = reasons.map(({ column, value, expected, surprise }) =>
+function reasonList(reasons, anomaly) {
+  const items = reasons.map(({ text, surprise }) =>
     el(
       "li",
       {},
-      el("span", {}, el("b", {}, column), ` is ${cell(record[column] ?? value)}; expected ${cell(expected)}`),
+      el("span", {}, text),
       bar(surprise / FULL_SURPRISE, anomaly ? "odd" : ""),
       el("span", { className: "quiet" }, `surprise ${surprise.toFixed(1)}`),
     ),
@@ -63,7 +67,7 @@ function reasonList(reasons, record, anomaly) {
 
 function notes({ unseen, exact, effective_sample_size }) {
   return [
-    unseen.length > 0 && quiet(`Not seen in training: the value of ${unseen.slice(0, 10).join(", ")}.`),
+    unseen.length > 0 && quiet(`Rare or absent in training: the value of ${listed(unseen)}.`),
     !exact && quiet(`An estimate, from an effective sample of ${figure(effective_sample_size)}.`),
   ];
 }
