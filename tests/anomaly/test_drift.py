@@ -5,6 +5,9 @@ import polars as pl
 import pytest
 
 import densor
+from densor.anomaly.drift.clumping import design_effect
+
+SMALL = {"architecture": {"width": 32, "depth": 1, "trunk": 16}, "schedule": {"steps": 150}}
 
 
 def count(model, frame):
@@ -42,6 +45,14 @@ def test_the_column_that_moved_is_named(orders_model, new_orders, change, shares
 def test_an_omitted_column_is_reported_as_missing(orders_model, new_orders):
     first = report(orders_model, new_orders.drop("age")).columns[0]
     assert (first.name, first.missing, first.moved) == ("age", 1, True)
+
+
+@pytest.mark.parametrize(("partial", "whole"), [(2, 0), (20, 0), (2, 500), (300, 5000)])
+def test_a_few_partial_records_are_no_drift(orders_model, new_orders, partial, whole):
+    counts = count(orders_model, new_orders[:partial].select("amount", "country"))
+    if whole:
+        counts += count(orders_model, new_orders[-whole:])
+    assert not orders_model.drift_report(counts).drifted
 
 
 def test_a_broken_relation_moves_the_scores_and_no_column(orders_model, new_orders):
@@ -83,3 +94,45 @@ def test_a_short_window_is_compared_with_the_same_hours():
         assert not report(model, recent).drifted
         found = report(model, recent.with_columns(pl.col("amount") * 3))
         assert [column.name for column in found.columns if column.moved] == ["amount"]
+
+
+@pytest.mark.parametrize("shared", [0, 0.5, 1])
+def test_the_design_effect_is_that_of_kishs_formula(shared):
+    """Each of a person's 8 rows takes the person's own class with this chance."""
+    rng, people = np.random.default_rng(0), np.arange(32_000) // 8
+    own, other = rng.integers(0, 3, 4000)[people], rng.integers(0, 3, len(people))
+    classes = np.where(rng.random(len(people)) < shared, own, other)
+    assert design_effect(classes, people) == pytest.approx(1 + 7 * shared**2, rel=0.08)
+
+
+def purchases(first, people, seed):
+    """Each person has a region, a budget and 15 rows. Most products are near the privacy floor."""
+    rng, person = np.random.default_rng(seed), np.arange(15 * people) // 15
+    return pl.DataFrame(
+        {
+            "email": [f"user{first + number}@example.com" for number in person],
+            "region": rng.choice(list("ABCDEFGH"), people)[person],
+            "product": [f"p{number}x" for number in rng.integers(0, 1100, len(person))],
+            "price": rng.lognormal(rng.normal(3, 0.7, people)[person], 0.3).round(2),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def shop_model():
+    return densor.fit(purchases(0, 400, 0), types={"product": "category"}, recipe=SMALL)
+
+
+@pytest.mark.parametrize("people", [5, 30, 300])
+def test_new_people_with_many_rows_and_rare_labels_are_no_drift(shop_model, people):
+    found = [report(shop_model, purchases(1000, people, seed)) for seed in range(1, 11)]
+    assert not any(own.drifted for own in found)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [pl.col("price").mul(2.5), pl.col("region").replace({"A": "C", "B": "C"}), pl.col("product") + "y"],
+)
+def test_a_real_change_shows_through_the_clumps(shop_model, change):
+    found = report(shop_model, purchases(1000, 300, 1).with_columns(change))
+    assert [column.name for column in found.columns if column.moved] == [change.meta.output_name()]

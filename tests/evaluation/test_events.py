@@ -1,5 +1,6 @@
 """The report on a model of events."""
 
+import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -59,3 +60,11 @@ def test_a_file_without_history_is_doubted(model, periods, report):
     assert verdict.grade >= Grade.DOUBTFUL
     assert "--history" in str(verdict)
     assert "--history" not in str(report)
+
+
+@pytest.mark.parametrize(("factor", "moved"), [(1, []), (3, ["amount"])])
+def test_a_growing_history_is_no_drift_but_larger_amounts_are(model, periods, factor, moved):
+    earlier, later = periods
+    cells = model.parse(later.with_columns(pl.col("amount") * factor), earlier)
+    found = model.drift_report(model.detector.drift.count(cells, model.score_cells(cells).p_value))
+    assert ([column.name for column in found.columns if column.moved], found.drifted) == (moved, bool(moved))

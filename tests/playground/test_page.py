@@ -28,10 +28,15 @@ def test_drift_counts_traffic_but_no_trial(page, server, registry, penguins_mode
     press(page, "Refresh")
     settled(page, "#drift", "watched@1")
     expect(page.locator("#drift")).to_contain_text("watched@1 has scored nothing in the last hour")
+    partial = {"model": "watched", "records": [{"year": 2008}, {"sex": "male"}]}
+    server.http.post("/log_prob", json=partial).raise_for_status()
+    press(page, "Refresh")
+    expect(page.locator("#drift .verdict")).to_contain_text("Too few to tell2 records")
+    assert 'densor_drifted{model="watched",version="1"} 0' in server.http.get("/metrics").text
     records = penguins.with_columns(pl.col("body_mass_g") * 2).to_dicts()
     server.http.post("/log_prob", json={"model": "watched", "records": records}).raise_for_status()
     press(page, "Refresh")
-    expect(page.locator("#drift .verdict")).to_contain_text(re.compile("Drifted344.*Moved: body_mass_g"))
+    expect(page.locator("#drift .verdict")).to_contain_text(re.compile("Drifted346.*Moved: body_mass_g"))
 
 
 def tab_to(page, control):

@@ -10,7 +10,7 @@ from torch import Tensor
 from densor.anomaly.calibration.curve import Curve
 from densor.anomaly.calibration.patterns import PatternCalibration
 from densor.anomaly.calibration.scores import Combination, fairness
-from densor.anomaly.drift import Drift, DriftCounter
+from densor.anomaly.drift import Clumping, Drift, DriftCounter
 from densor.anomaly.labels.learning import check_enough, learn
 from densor.anomaly.labels.probability import probability_curve
 from densor.anomaly.reasons.explainer import Explainer
@@ -46,6 +46,7 @@ class Calibration(BaseModel):
     """From the risk."""
     baseline: list[int]
     """What the drift report compares with."""
+    clumping: Clumping = Clumping()
 
 
 class Detector:
@@ -54,7 +55,7 @@ class Detector:
     def __init__(self, scorer: Scorer, calibration: Calibration) -> None:
         self.scorer, self.calibration, self.likelihood = scorer, calibration, scorer.likelihood
         table = self.likelihood.table
-        self.drift = Drift(table, np.array(calibration.baseline))
+        self.drift = Drift(table, np.array(calibration.baseline), calibration.clumping)
         self._patterns = PatternCalibration(scorer, calibration.combination)
         self._out_of_range = OutOfRange(table, calibration.tails)
         self._explainer = Explainer(scorer, self._risk, self._severity)
@@ -84,9 +85,13 @@ class Detector:
         combination = Combination.fit(signals, fair, scorer.signals.label_cost(), rows_per_column)
         curve = Curve.of_ranks(combination(signals), SCORE_KNOTS)
         risk = curve(combination(signals))
-        baseline = DriftCounter(table).count(held_out, 10**-risk).tolist()
+        counter = DriftCounter(table)
+        baseline = counter.baseline(final, 10**-risk).tolist()
+        clumping = Clumping.fit(counter, final, lambda cells: combination(scorer.of_cells(cells)))
         tails = RangeTails.fit(table, final.train, LABELLED_RANGE_WEIGHT if learned else 1)
-        calibration = Calibration(combination=combination, risk=curve, tails=tails, baseline=baseline)
+        calibration = Calibration(
+            combination=combination, risk=curve, tails=tails, baseline=baseline, clumping=clumping
+        )
         if anomalies and learned:
             unseen = scorer.of_cells(learned.anomalies) | {"resemblance": learned.of_anomalies}
             of_anomalies = cls(scorer, calibration)._complete_risk(learned.anomalies, unseen)

@@ -14,7 +14,7 @@ from densor.evaluation.measure import Evaluation, listed
 ENOUGH_ROWS = 300
 """With fewer, three times the usual false alarms can pass for chance, and the classifier finds little."""
 LARGE_SHIFT = 0.2
-"""A bell curve moved by half its deviation. Rows that come in clumps, as a customer's do, give 0.15."""
+"""A bell curve moved by half its deviation."""
 JUDGED_ALPHAS = (USUAL_ALPHA, 0.05)
 MANY_ALARMS, FLOOD = 2, 10
 """As multiples of alpha."""

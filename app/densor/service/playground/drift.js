@@ -6,8 +6,8 @@ import { counted, listed, percent } from "./format.js";
 import { Panel } from "./panel.js";
 
 const SHOWN_COLUMNS = 8;
-// Among fewer records, only a gross change could show.
-const ENOUGH_RECORDS = 100;
+// The service reports no drift among fewer.
+const ENOUGH_RECORDS = 50;
 const NOTABLE_SHARE = 0.02;
 
 const panel = new Panel("#drift");

@@ -1,0 +1,131 @@
+"""Which of the scores and columns have moved."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from pydantic import BaseModel
+
+from densor.anomaly.drift.clumping import SCORES, Clumping
+from densor.anomaly.drift.comparison import Change, Sides, compare
+from densor.anomaly.drift.counter import ALPHAS, CYCLES, DAYS, Counts, DriftCounter
+from densor.tables.table import Table
+from densor.tables.text.dates import DAY
+
+USUAL_OMITTED = 0.1
+"""Records may omit columns. Only a larger share points to a source that has lost one."""
+FRESH_ODDS = 2.5
+"""A training row helped its own label past the privacy floor, and a fresh row does not. Among equally common
+labels, the worst case, that raises the odds of being pooled about so much."""
+SIMULATED = 4096
+
+Hours = tuple[tuple[int, tuple[float, ...]], ...]
+Simulate = Callable[[Hours], Counts]
+"""The counts of `SIMULATED` drawn records, in which some variables' classes have these odds."""
+
+
+class ScoreDrift(Change):
+    """Recent p-values against those of held-out rows, which are uniform but for ties."""
+
+    flagged: dict[str, float]
+    """The share of records flagged at each alpha."""
+    histogram: list[float]
+    """The share of p-values in each tenth of the range from 0 to 1."""
+
+
+class ColumnDrift(Change):
+    """One column's values, and the shares of records in which it is omitted, empty or unseen."""
+
+    name: str
+    missing: float
+    null: float
+    unseen: float
+    training_null: float
+    training_unseen: float
+
+
+class DriftReport(BaseModel):
+    """How scored records differ from the training rows. The columns that moved most come first."""
+
+    records: int
+    drifted: bool
+    scores: ScoreDrift
+    columns: list[ColumnDrift]
+
+
+class Drift(DriftCounter):
+    """Compares counts with those of normal rows.
+
+    An hour of traffic is no fair sample of the week. So where the records cover too few days to show a cycle,
+    they are compared with normal traffic at their own hours and weekdays.
+    """
+
+    def __init__(self, table: Table, normal: Counts, clumping: Clumping) -> None:
+        super().__init__(table)
+        self.normal, self.clumping = normal, clumping
+
+    def report(self, counts: Counts, simulate: Simulate) -> DriftReport:
+        clock, normal = self._clock(counts), self.normal[: self.edges[-1]]
+        expected, noise = normal.astype(np.float64), 0.0
+        if clock:
+            # The model says only how such hours differ, so its own small errors cancel.
+            then, always = (simulate(when)[: self.edges[-1]] + 0.5 for when in (clock, ()))
+            expected, noise = normal * then / always, 2 / SIMULATED
+        sides = Sides(counts, expected, normal)
+        of_scores = Sides(*(self.split(side)[0] for side in sides))
+        records, tenth = int(of_scores.recent.sum()), len(ALPHAS) + 1
+        shares = of_scores.recent / max(records, 1)
+        scores = ScoreDrift(
+            **compare(of_scores, partial(self.clumping.worth, SCORES), noise, tests=1).model_dump(),
+            flagged={str(alpha): share for alpha, share in zip(ALPHAS, shares.cumsum(), strict=False)},
+            histogram=[shares[:tenth].sum(), *shares[tenth:]],
+        )
+        untested = {variable for variable, _ in clock}
+        columns = [self._column(index, sides, noise, untested) for index in range(len(self.table.names))]
+        columns.sort(key=_severity, reverse=True)
+        drifted = scores.moved or columns[0].moved
+        return DriftReport(records=records, drifted=drifted, scores=scores, columns=columns)
+
+    def _clock(self, counts: Counts) -> Hours:
+        """The cycles that the records are too brief to show, each with the records' odds for its classes."""
+        recent, normal = self.split(counts)[2], self.split(self.normal)[2]
+        clock = []
+        for index, by_day in zip(self.times, counts[self.edges[-1] :].reshape(-1, DAYS), strict=True):
+            for part, cycle in self.table.columns[index].cycles.items():
+                variable = self.table.variables_of(index)[part]
+                now, then = (values[self.bins.present(variable)] for values in (recent, normal))
+                if now.any() and np.count_nonzero(by_day) < CYCLES * cycle / DAY:
+                    odds = now / (then + 1)
+                    clock.append((variable, tuple((odds / odds.max()).round(1).tolist())))
+        return tuple(clock)
+
+    def _column(self, index: int, sides: Sides, noise: float, untested: set[int]) -> ColumnDrift:
+        column = self.table.columns[index]
+        marked = [self.marked(side, index) for side in sides]
+        omitted, empty, unseen = (Sides(*own) for own in zip(*marked, strict=True))
+        tested = [omitted.allowing(USUAL_OMITTED)]
+        if not column.summary:
+            tested.append(empty)
+        if not (column.summary or column.calendar):
+            odds = FRESH_ODDS * column.unseen_share
+            tested.append(unseen.allowing(odds / (odds + 1 - column.unseen_share)))
+        for variable in set(self.watched(index)) - untested:
+            values = Sides(*(self.split(side)[2][self.bins.present(variable)] for side in sides))
+            classes = self.classes(variable, values.expected)
+            tested.append(Sides(*(np.bincount(classes, side) for side in values)))
+        tests = len(tested) * len(self.table.names)
+        changes = [compare(own, partial(self.clumping.worth, index), noise, tests) for own in tested]
+        recent, _, normal = (own[:, 0] / max(own[0].sum(), 1) for own in marked)
+        return ColumnDrift(
+            **max(changes, key=_severity).model_dump(),
+            name=column.name,
+            missing=recent[0],
+            null=recent[1],
+            unseen=recent[2],
+            training_null=normal[1],
+            training_unseen=normal[2],
+        )
+
+
+def _severity(change: Change) -> tuple[bool, float]:
+    return change.moved, change.shift
