@@ -69,6 +69,16 @@ def test_a_column_that_is_mostly_numbers_or_dates_is_never_dropped_in_silence(va
         found([f"see note {row}" if row % 3 == 0 else value for row, value in enumerate(values)])
 
 
+@pytest.mark.parametrize("word", ["Store", "Filiale", "No."])
+def test_a_word_before_a_whole_number_makes_a_label(word):
+    assert found([f"{word} {number % 150}" for number in range(ROWS)]).kind == "category"
+
+
+def test_codes_stay_codes_when_a_gap_has_made_floats_of_them():
+    codes = np.where(np.arange(ROWS) % 50, 10_000 + 37 * (np.arange(ROWS) % 90), np.nan)
+    assert found(codes, "Postal Code").kind == "category"
+
+
 def test_codes_that_are_mostly_digits_say_so():
     assert "read as numbers" in found([f"{row}{'J' * (row % 4 == 0)}" for row in range(1000, 1200)]).reason
 

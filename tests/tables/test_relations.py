@@ -68,6 +68,13 @@ def test_they_are_found_and_put_in_words(model):
     }
 
 
+def test_they_are_found_among_scattered_empty_cells(invoices):
+    rng = np.random.default_rng(0)
+    holed = invoices.select(pl.when(pl.Series(rng.random(ROWS) > 0.15)).then(n) for n in invoices.columns)
+    found = facts(holed)
+    assert {"sku fixes aisle", "net = units * price", "total = net + tax"} <= found.keys()
+
+
 @pytest.mark.parametrize(
     "given", [{}, {"network": None}, {"total": "a real one"}, {"aisle": "aisle 3", "paid": {"min": 100}}]
 )

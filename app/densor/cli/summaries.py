@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_COLUMNS = 200
 MOST_LABELS = 3
+MOST_ORDERS = 10
 MOST_CHARACTERS = 32
 
 
@@ -30,9 +31,12 @@ def show_columns(table: "Table") -> None:
     if len(columns) > MOST_COLUMNS:
         say(f"and {len(columns) - MOST_COLUMNS:,} more columns")
     show_left_out(table)
-    if facts := table.describe_facts():
+    facts = [(fact["text"], _share(fact["share"])) for fact in table.describe_facts()]
+    # Other orders come about by chance too often to be worth a line.
+    orders = [order for order in table.orders if table.columns[order.result].scale == "date"]
+    if facts := facts + [(order.describe(table.columns), "every row") for order in orders[:MOST_ORDERS]]:
         say()
-        show_table(("relation", "holds in"), ((fact["text"], _share(fact["share"])) for fact in facts))
+        show_table(("relation", "holds in"), facts)
     say()
 
 

@@ -133,9 +133,8 @@ class Parser:
         if dialect is None:
             with suppress(_DepartureError):
                 return self._read(records, self._watchful)
-        texts: dict[str, list[str | None]] = {
-            c.name: [None] * len(records) for c in self.columns if c.spelling
-        }
+        spelt = [column.name for column in self.columns if column.spelling and not column.summary]
+        texts: dict[str, list[str | None]] = {name: [None] * len(records) for name in spelt}
         for row, record in enumerate(records):
             for name, value in record.items():
                 if isinstance(value, str) and (known := self.names.find(name)) in texts:
@@ -143,7 +142,7 @@ class Parser:
         frame = pl.DataFrame(texts, dict.fromkeys(texts, pl.String))
         columns = self._spelt(self.dialect([frame]) if dialect is None else dialect)
         for column in columns:
-            if column.spelling:
+            if column.spelling and column.name in texts:
                 check_agrees(column.spelling, frame[column.name])
         return self._read(records, self._readers([column.parse for column in columns]))
 

@@ -41,7 +41,8 @@ def link(
             spread, anchor = offers[index]
             in_days = time.kind == "date" or spread > 2 * DAY
             reference = times[anchor].low if np.isnan(ordinary[anchor]).any() else None
-            time = time.changed(anchor=anchor, gap_in_days=in_days, reference=reference)
+            reason = f"{time.reason}, measured from {times[anchor].name}"
+            time = time.changed(anchor=anchor, gap_in_days=in_days, reference=reference, reason=reason)
         linked[index] = _counted(time, cells[index], ordinary[anchor], people)
         starts = np.nan_to_num(ordinary[index], nan=times[index].low)
         for other in waiting:

@@ -43,15 +43,12 @@ class FormulaSearch:
         """Exact sums of earlier columns, beside which a regression would have no single answer."""
         values = self.cells[self.numbers, :_FITTED_ROWS]
         ranks = np.array([np.sort(row).searchsorted(row) for row in values], np.float64).reshape(values.shape)
-        ranks -= ranks.mean(axis=1, keepdims=True)
+        is_filled = np.isfinite(values)
+        means = (ranks * is_filled).sum(axis=1, keepdims=True) / is_filled.sum(axis=1, keepdims=True).clip(1)
+        ranks = (ranks - means) * is_filled
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-9
-        self.alike = dict(
-            zip(
-                self.numbers,
-                np.array(self.numbers, int)[np.argsort(-abs(ranks @ ranks.T), axis=1)],
-                strict=True,
-            )
-        )
+        by_correlation = np.array(self.numbers, int)[np.argsort(-abs(ranks @ ranks.T), axis=1)]
+        self.alike = dict(zip(self.numbers, by_correlation, strict=True))
         """For each number, the others from the most correlated down."""
 
     def run(self) -> list[Formula]:
@@ -96,8 +93,19 @@ class FormulaSearch:
             yield from self._oriented(index, [other])
 
     def _sums(self, index: int) -> Iterator[tuple[int, Sum]]:
-        others = [other for other in self._earlier(index, _MOST_FEATURES) if other not in self.redundant]
-        return self._oriented(index, others)
+        earlier = [other for other in self.alike[index].tolist() if other < index][:_MOST_FEATURES]
+        others = self._filled_together(index, [other for other in earlier if other not in self.redundant])
+        return self._oriented(index, sorted(others))
+
+    def _filled_together(self, index: int, others: Sequence[int]) -> list[int]:
+        """Without those whose empty cells would leave too few whole rows. The first have priority."""
+        kept: list[int] = []
+        is_whole = np.isfinite(self.cells[index])
+        for other in others:
+            still_whole = is_whole & np.isfinite(self.cells[other])
+            if still_whole.sum() >= min(is_whole.sum(), 2 * LEAST_ROWS + 3 * len(kept)):
+                kept, is_whole = [*kept, other], still_whole
+        return kept
 
     def _oriented(self, index: int, others: Sequence[int]) -> Iterator[tuple[int, Sum]]:
         """A sum solved for each of its columns in turn."""
@@ -110,11 +118,13 @@ class FormulaSearch:
     def _sums_of_products(self, index: int) -> Iterator[tuple[int, Sum]]:
         if len(self.numbers) <= _MOST_FOR_PRODUCTS:
             others = [other for other in self.numbers if other not in self.redundant and other != index]
+            others = self._filled_together(index, others)
             for terms in self._regressed(index, [*((other,) for other in others), *combinations(others, 2)]):
                 yield index, terms
 
     def _regressed(self, index: int, features: Sequence[tuple[int, ...]]) -> Iterator[Sum]:
-        cells = self.cells[:, np.isfinite(self.cells[index])][:, :_FITTED_ROWS]
+        used = list({index, *(other for factors in features for other in factors)})
+        cells = self.cells[:, np.isfinite(self.cells[used]).all(axis=0)][:, :_FITTED_ROWS]
         if not features or cells.shape[1] < LEAST_ROWS + len(features):
             return
         values = np.nan_to_num([cells[list(factors)].prod(axis=0) for factors in features])
@@ -142,10 +152,10 @@ class FormulaSearch:
                 )
 
     def _products(self, index: int) -> Iterator[tuple[int, Sum]]:
-        others = sorted(
-            [other for other in self.alike[index].tolist() if other != index][: _MOST_FEATURES // 2]
-        )
-        cells = self.cells[:, abs(self.cells[index]) > 0][:, :_FITTED_ROWS]
+        closest = [other for other in self.alike[index].tolist() if other != index][: _MOST_FEATURES // 2]
+        others = sorted(self._filled_together(index, closest))
+        is_usable = (abs(self.cells[index]) > 0) & np.isfinite(self.cells[others]).all(axis=0)
+        cells = self.cells[:, is_usable][:, :_FITTED_ROWS]
         if len(others) < 2 or cells.shape[1] < LEAST_ROWS + len(others):
             return
         for factors in dict.fromkeys(
@@ -186,8 +196,8 @@ class FormulaSearch:
         if is_late:
             return None
         base, values = total(terms, self.columns, self.cells)[0], self.cells[result]
-        cells = self.cells[:, np.isfinite(base) & (values != OMITTED)]
-        if np.isfinite(cells[result]).sum() < LEAST_ROWS:
+        cells = self.cells[:, np.isfinite(base) & np.isfinite(values)]
+        if cells.shape[1] < LEAST_ROWS:
             return None
         options = [self._with_variants(plain, cells, by_rate) for by_rate in (False, True)]
         if not _is_unrounded(best := max(options, key=_merit)) and 0.3 < best.share < 0.99:

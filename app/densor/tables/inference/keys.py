@@ -23,9 +23,12 @@ _FEW_KEPT = 0.2
 
 
 def are_numeric_codes(series: pl.Series) -> bool:
-    if not series.dtype.is_integer():
+    if not series.dtype.is_numeric():
         return False
-    sizes = series.cast(pl.Float64)
+    sizes = series.cast(pl.Float64).fill_nan(None)
+    # Beside an empty cell, pandas makes floats of them.
+    if not series.dtype.is_integer() and not ((sizes % 1 == 0) & (sizes.abs() < LONG_INTEGER)).all():
+        return False
     if names_a_code(series.name) or sizes.abs().ge(LONG_INTEGER).any():
         return True
     # Counts start low and rarely have many values.
@@ -72,13 +75,9 @@ def identifier(series: pl.Series, reason: str) -> LeftOut:
 
 
 def present(series: pl.Series) -> pl.Series:
-    return (
-        without_missing(series)
-        if is_text(series)
-        else series.fill_nan(None)
-        if series.dtype.is_float()
-        else series
-    ).drop_nulls()
+    if is_text(series):
+        return without_missing(series).drop_nulls()
+    return (series.fill_nan(None) if series.dtype.is_float() else series).drop_nulls()
 
 
 def left_out(

@@ -18,6 +18,7 @@ from densor.tables.inference.numbers import fit_number
 from densor.tables.inference.spellings import Reading
 from densor.tables.stand_ins.base import Indices
 from densor.tables.text.dates import DateSpelling
+from densor.tables.text.dialect import Spelling
 from densor.tables.text.numbers import PLAIN, NumberSpelling
 from densor.tables.text.series import is_flat, is_text, parse_distinct
 from densor.tables.text.spelling import are_codes, is_missing, without_missing
@@ -118,7 +119,8 @@ class ColumnInference:
                 if not error.loc or reading.share >= 0.9 or series.n_unique() > _MANY_VALUES:
                     raise _with_advice(error, series.name) from None
         counted = LabelCounts(series, self.people)
-        reason = "always empty" if not counted.present else f"{len(counted.labels):,} distinct labels"
+        count = len(counted.labels)
+        reason = {0: "always empty", 1: "always the same"}.get(count, f"{count:,} distinct labels")
         column = (
             labels.boolean(counted) or keys.identifier_or_text(counted) or labels.category(counted, reason)
         )
@@ -158,20 +160,18 @@ class ColumnInference:
             return False
         return slips.n_unique() <= 10 or 2 * numbers.str.contains("[0-9][.,][0-9]").sum() > len(numbers)
 
+    def _spelling_or(self, kind: type[Column]) -> Spelling | None:
+        """The one that was read, or else the old column's if that was of this `kind`."""
+        if self.reading:
+            return self.reading.spelling
+        return self.old.spelling if isinstance(self.old, kind) else None
+
     @property
     def _number_spelling(self) -> NumberSpelling:
-        spelling = (
-            self.reading.spelling
-            if self.reading
-            else self.old.spelling
-            if isinstance(self.old, Number)
-            else PLAIN
-        )
-        return (
-            spellings.number_spelling(self.series, spelling)
-            if isinstance(spelling, NumberSpelling)
-            else PLAIN
-        )
+        spelling = self._spelling_or(Number) or PLAIN
+        if isinstance(spelling, NumberSpelling):
+            return spellings.number_spelling(self.series, spelling)
+        return PLAIN
 
     def _numbers(self) -> pl.Series:
         """Integers where the text has no decimals. Those too long for a float keep every digit."""
@@ -214,13 +214,7 @@ class ColumnInference:
         )
 
     def _time(self, series: pl.Series, kind: str | None, reason: str = "") -> Time:
-        found = (
-            self.reading.spelling
-            if self.reading
-            else self.old.spelling
-            if isinstance(self.old, Time)
-            else None
-        )
+        found = self._spelling_or(Time)
         spelling = found if isinstance(found, DateSpelling) else DateSpelling()
         century = self.asked if self.asked in ("past", "future") else None
         if is_text(series):

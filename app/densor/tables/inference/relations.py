@@ -63,40 +63,46 @@ def _commonest(keys: Floats, values: Floats) -> pl.DataFrame:
 def _lookups(columns: Columns, cells: Cells, whole: Callable[[int], Floats]) -> list[Lookup]:
     """The best come first: the most reliable, then those that cover the most rows, then the coarsest key."""
     codes = _codes(cells[:, : max(_SCREENED_CELLS // len(columns), 2000)])
-    chance = np.array([(np.unique(row, return_counts=True)[1] ** 2.0).sum() / len(row) ** 2 for row in codes])
+    chance = np.array([_chance_of_agreeing(row) for row in codes])
     keys = [(index, c) for index, c in enumerate(columns) if isinstance(c, Labels) and len(c.labels) > 1]
     ranked = []
     for key, column in sorted(keys, key=lambda pair: -len(pair[1].labels))[:_MOST_KEYS]:
         checkpoint()
-        # Rows with the same key agree on whatever it fixes.
-        rows = codes[key].argsort(kind="stable")
-        is_pair = (np.diff(codes[key, rows].clip(max=len(column.labels))) == 0) & (
-            codes[key, rows[1:]] < len(column.labels)
-        )
-        agreed = (codes[:, rows[1:][is_pair]] == codes[:, rows[:-1][is_pair]]).sum(axis=1)
-        gain = agreed - chance * is_pair.sum()
-        least = LEAST_ROWS * (5 if len(column.labels) == 2 else 1)  # Two flags agree by luck more easily.
-        for result in np.flatnonzero(
-            (gain >= LEAST_LIFT * (1 - chance) * is_pair.sum()) & (gain >= least)
-        ).tolist():
-            is_possible = (
-                isinstance(columns[result], PlainColumn) and columns[result].calendar >= column.calendar
-            )
-            if result == key or not is_possible:
+        labels = len(column.labels)
+        for result in _agreeing(codes, key, labels, chance):
+            if not isinstance(columns[result], PlainColumn) or columns[result].calendar < column.calendar:
                 continue
-            is_kept = whole(key) < len(column.labels)
-            table = _commonest(whole(key)[is_kept], whole(result)[is_kept])
-            share = table["rows"].sum() / is_kept.sum()
-            if share >= LEAST_SHARE and table.height == len(column.labels) and table["value"].n_unique() > 1:
-                values = tuple(table["value"].replace(OMITTED, None))
-                merit = (
-                    round(share * 200),
-                    round(is_kept.mean() * 10),
-                    -round(np.log(len(column.labels))),
-                    -key,
-                )
-                ranked.append((merit, Lookup(result=result, key=key, table=values, shares=(share,))))
+            is_kept = whole(key) < labels
+            values = whole(result)[is_kept]
+            table = _commonest(whole(key)[is_kept], values)
+            # A cell that is merely empty is no evidence against it.
+            telling = np.isfinite(values).sum() + table.filter(pl.col("value") == OMITTED)["rows"].sum()
+            held, share = table["rows"].sum() / telling, table["rows"].sum() / len(values)
+            if held >= LEAST_SHARE and table.height == labels and table["value"].n_unique() > 1:
+                merit = round(held * 200), round(is_kept.mean() * 10), -round(np.log(labels)), -key
+                results = tuple(table["value"].replace(OMITTED, None))
+                ranked.append((merit, Lookup(result=result, key=key, table=results, shares=(share,))))
     return [lookup for _, lookup in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
+
+
+def _chance_of_agreeing(codes: Floats) -> float:
+    """For two rows in which the cell is filled."""
+    counts = np.unique(codes[codes != OMITTED], return_counts=True)[1]
+    return float((counts**2.0).sum() / max(counts.sum(), 1) ** 2)
+
+
+def _agreeing(codes: Cells, key: int, labels: int, chance: Floats) -> list[int]:
+    """The other columns on which rows with the same kept label of `key` agree far more than by chance."""
+    rows = np.flatnonzero(codes[key] < labels)
+    rows = rows[codes[key, rows].argsort(kind="stable")]
+    is_pair = np.diff(codes[key, rows]) == 0
+    first, second = codes[:, rows[:-1][is_pair]], codes[:, rows[1:][is_pair]]
+    are_filled = (first != OMITTED) & (second != OMITTED)
+    pairs = are_filled.sum(axis=1)
+    gain = (are_filled & (first == second)).sum(axis=1) - chance * pairs
+    least = LEAST_ROWS * (5 if labels == 2 else 1)  # Two flags agree by luck more easily.
+    found = np.flatnonzero((gain >= LEAST_LIFT * (1 - chance) * pairs) & (gain >= least))
+    return [index for index in found.tolist() if index != key]
 
 
 def _parts_of_dates(columns: Columns, cells: Cells) -> Iterator[PartOfDate]:

@@ -25,6 +25,7 @@ _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DOUBTFUL = r"^([^0-9]*[^0-9.,]|[^0-9]+\.)?[1-9][0-9]{{0,2}}[{}][0-9]{{3}}([^0-9.,][^0-9]*)?$"
 _GROUPED = re.compile(r"([1-9][0-9]{0,2}([.,'\u2019\s])(?:[0-9]{2,3}\2)*[0-9]{3})(?:(?!\2)[.,]([0-9]+))?")
 _DIGITS = re.compile(r"(?:(?<![^\W\d_])[.,])?[0-9](?:[0-9.,'\u2019\s]*[0-9])?(?:[.,]?[eE][+-]?[0-9]+)?")
+_NUMBERED = re.compile(r"\D+\d+\s*|\D*")
 _AFFIX = re.compile(r"[+\-()%]|[^\s+\-()%]+")
 _SIGNS = str.maketrans("\u2212\u2013\u066b\u066c", "--.,", "\u200e\u200f")
 _DEBIT, _CREDIT = {"dr", "db", "d", "s", "debit", "soll"}, {"cr", "c", "h", "credit", "haben"}
@@ -179,8 +180,8 @@ def words_in(texts: list[str], least_distinct: int) -> dict[str, int]:
         return dict.fromkeys(credits, 1) | dict.fromkeys(debits, -1)
     if words == {"cr"} and not all(written.words for written in numbers):
         return {"cr": -1}  # A card statement marks only its credits, which lower the balance.
-    # Fewer distinct values, such as 36 months and 60 months, are labels. K and M multiply.
-    is_unit = (
-        len(words) == 1 and len(set(texts)) >= least_distinct and all(written.words for written in numbers)
-    )
-    return dict.fromkeys(words, 1) if is_unit and not any(map(str.isdigit, min(words))) else {}
+    # K and M multiply. Fewer distinct values, such as 36 months and 60 months, are labels. So is Store 12.
+    if len(words) != 1 or len(set(texts)) < least_distinct or all(map(_NUMBERED.fullmatch, texts)):
+        return {}
+    is_unit = all(written.words for written in numbers) and not any(map(str.isdigit, min(words)))
+    return dict.fromkeys(words, 1) if is_unit else {}
