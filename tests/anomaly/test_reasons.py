@@ -50,6 +50,7 @@ def test_an_odd_hour_is_answered_from_the_records_own_week(orders_model, usual):
     assert reason["column"] == "placed"
     assert 9 <= expected.hour < 17
     assert abs(expected - night) < timedelta(days=4)
+    assert reason["text"].startswith("placed is a Wednesday at 03:00; the rest of the record suggests about")
 
 
 def test_a_network_with_one_order_flags_and_explains():

@@ -45,7 +45,9 @@ def in_order(density, order, given=()):
     seen = torch.zeros(EVERY_ROW.shape)
     seen[list(given)] = 1
     for variable in (v for v in order if v not in given):
-        logits = density.network.predict(density.features.only(one_hot, seen)).split(CLASSES)[variable]
+        network, features = density.network, density.features.only(one_hot, seen)
+        outputs = network.predict(features) if network.any_order else network(features, None)
+        logits = outputs.split(CLASSES)[variable]
         total = total + logits.log_softmax(0).gather(0, EVERY_ROW[variable, None].long())[0]
         seen[variable] = 1
     return total.numpy()

@@ -131,7 +131,7 @@ def test_made_up_people_repeat_keep_their_details_and_follow_the_seed(model, pay
 
 
 def test_one_persons_rows_are_held_out_together(model, payments):
-    held_out = splits.is_held_out(splits.places(ROWS, model.table.people_in(payments), seed=0))
+    held_out = splits.is_held_out(splits.places((), payments, model.table.people_in(payments), seed=0))
     assert held_out.mean() == pytest.approx(0.1, abs=0.02)
     assert not set(payments.filter(held_out)["c2"]) & set(payments.filter(~held_out)["c2"])
 

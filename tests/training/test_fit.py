@@ -9,6 +9,7 @@ from densor.queries.likelihood import Likelihood
 from densor.schemas.errors import InputError
 from densor.schemas.options import TrainOptions
 from densor.training import batches
+from densor.training.distil import distil
 from densor.training.fit import fit
 from densor.training.optimizer import orthogonalise
 from tests.markers import needs_gpu
@@ -108,3 +109,19 @@ def test_a_restored_model_gives_the_same_answers(penguins, penguins_model):
 def test_too_few_rows_are_refused():
     with pytest.raises(InputError, match="at least 5 rows, got 3"):
         fit(curved(3, 0)[0])
+
+
+def test_distilling_sharpens_the_trunk_and_leaves_the_joint_as_it_was():
+    rows, test = curved(3000, 0)[0], curved(2000, 1)[0]
+    recipe = {"schedule": {"steps": 150, "complete_share": 1}}
+    likelihood = eager(fit(rows, TrainOptions(recipe=recipe, device="cpu")))
+    encoded = likelihood.table.encode(likelihood.table.parse(test))
+    given = np.array([[False], [True]]).repeat(test.height, axis=1)
+
+    def scores():
+        return likelihood.terms(encoded), likelihood.terms(encoded, given)[0].mean()
+
+    joint, first_given_second = scores()
+    distil(likelihood, spare_steps=200, seconds=None, seed=0)
+    np.testing.assert_allclose(scores()[0], joint, atol=1e-3)
+    assert scores()[1] > max(first_given_second, joint[0].mean()) + 0.2

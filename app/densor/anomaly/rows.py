@@ -20,6 +20,8 @@ class Fold(NamedTuple):
     held_out: Cells
     people: Persons | None = None
     """Of the training rows."""
+    beside: Cells | None = None
+    """Trained rows that were picked as the held-out ones were, and so clump as they do."""
 
 
 class KnownAnomalies(NamedTuple):

@@ -115,6 +115,17 @@ class Density(nn.Module):
         terms: Tensor = self(state, centre, width, log_measure, follows, given, target)
         return (terms if given is None else terms * (1 - given)).sum(0)
 
+    def predict(
+        self, state: Tensor, centre: Tensor, follows: Tensor, later: Tensor, earlier: Tensor
+    ) -> Tensor:
+        """Outputs for a variable that lies between the known ones. The earlier go in as they do for the
+        joint."""
+        targets, evidence, _ = self.views(
+            state, self.features.one_hot(state), centre, follows, later, earlier
+        )
+        outputs: Tensor = self.network(targets, evidence)
+        return outputs
+
     def _terms(
         self,
         outputs: Tensor,
@@ -179,13 +190,13 @@ class Density(nn.Module):
 
 
 class Predictor(nn.Module):
-    """Every variable's network outputs, given the variables that a mask marks."""
+    """`Density.predict`, as a program."""
 
     def __init__(self, density: Density) -> None:
         super().__init__()
         self.density = density
 
-    def forward(self, state: Tensor, centre: Tensor, follows: Tensor, given: Tensor) -> Tensor:
-        density = self.density
-        shown = density.shown(state, density.features.one_hot(state), centre, follows, given)
-        return density.network.predict(density.features.only(shown, given))
+    def forward(
+        self, state: Tensor, centre: Tensor, follows: Tensor, later: Tensor, earlier: Tensor
+    ) -> Tensor:
+        return self.density.predict(state, centre, follows, later, earlier)

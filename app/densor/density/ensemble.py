@@ -110,14 +110,22 @@ class Ensemble(Density):
         # A variable that is seen to be absent looks unseen, so it is never shown without its cause.
         seen = seen * seen[self.parents]
         one_hot = self.features.one_hot(state)
-        outputs = self.network.predict(
-            self.features.only(self.shown(state, one_hot, centre, follows, seen), seen)
-        )
+        outputs = self._given(state, one_hot, centre, follows, seen)
         with torch.autocast(outputs.device.type, enabled=False):
             terms = self._terms(
                 outputs.to(centre.dtype), one_hot, state, centre, width, log_measure, follows, seen
             )
         return (terms * (state >= 0) * (1 - seen)).sum(0) / (1 - seen).mean(0)
+
+    def predict(
+        self, state: Tensor, centre: Tensor, follows: Tensor, later: Tensor, earlier: Tensor
+    ) -> Tensor:
+        return self._given(state, self.features.one_hot(state), centre, follows, later + earlier)
+
+    def _given(self, state: Tensor, one_hot: Tensor, centre: Tensor, follows: Tensor, seen: Tensor) -> Tensor:
+        return self.network.predict(
+            self.features.only(self.shown(state, one_hot, centre, follows, seen), seen)
+        )
 
 
 class MemberSampler(Sampler):

@@ -42,6 +42,7 @@ _NEW = "This {entity} has no earlier event to compare with."
 _WHEN_NONE = {
     "seen": "This is the first time that this {entity} has this {column}.",
     "partner seen": "This is the first time that this {entity} is at this {column}.",
+    "known since": "This {entity} has no known anomaly over {duration}.",
 }
 _SENTENCES = {
     "gap": "The time since this {entity}'s last event is {value}",
@@ -54,7 +55,7 @@ _SENTENCES = {
     "repeat": "This repeats an earlier record of this {entity}. The count of such records is {value}",
     "known share": "Known anomalies are {value} of this {entity}'s labelled events over {duration}",
     "known run": "The count of known anomalies in a row at this {entity} is {value}",
-    "known since": "The days since a first known anomaly at this {entity} are {value}",
+    "known since": "The first known anomaly at this {entity} over {duration} was {value} days ago",
 }
 
 
@@ -125,18 +126,15 @@ def _sentence(table: Table, summary: Summary, value: float, expected: Any) -> st
     }
     if np.isnan(value) or (value == 0 and summary.kind in _WHEN_NONE):
         return (_NEW if np.isnan(value) else _WHEN_NONE[summary.kind]).format(**words)
-    usual = "" if expected is None else f"; {_amount(table, summary, expected)} would be usual"
+    # A known anomaly speaks for itself.
+    is_plain = expected is None or summary.kind.startswith("known")
+    usual = "" if is_plain else f"; {_amount(table, summary, expected)} would be usual"
     return _SENTENCES[summary.kind].format(value=_amount(table, summary, value), **words) + f"{usual}."
 
 
 def _amount(table: Table, summary: Summary, value: float) -> str:
     assert table.events is not None
     if summary.kind == "gap":
-        return (
-            duration(
-                value * DAY if table.events.gap_in_days else value * table.columns[table.events.time].step
-            )
-            if value
-            else "less than a day"
-        )
+        unit = DAY if table.events.gap_in_days else table.columns[table.events.time].step
+        return duration(value * unit) if value else f"under {duration(unit)}"
     return f"{value:.0%}" if summary.kind == "known share" else f"{value + (summary.kind == 'recent'):,.3g}"

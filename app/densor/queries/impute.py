@@ -40,9 +40,7 @@ def imputed(likelihood: Likelihood, cells: Cells, seed: int | None = None, first
 
 def _fill_typically(likelihood: Likelihood, cells: Cells, is_wanted: Mask) -> None:
     table = likelihood.table
-    is_plain = np.array(
-        [[likelihood.any_order and isinstance(column, PlainColumn)] for column in table.columns]
-    )
+    is_plain = np.array([[isinstance(c, PlainColumn) and likelihood.any_order] for c in table.columns])
     _ask_joint(likelihood, cells, is_wanted & ~is_plain)
     _ask_trunk(likelihood, cells, is_wanted & is_plain)
     facts = (*table.facts, *table.orders)
@@ -60,7 +58,8 @@ def _ask_trunk(likelihood: Likelihood, cells: Cells, is_wanted: Mask) -> None:
     left = is_wanted[order]
     while len(rows := np.flatnonzero(left.any(axis=0))):
         checkpoint()
-        trunk, places = Trunk(likelihood, cells[:, rows]), left[:, rows].argmax(axis=0)
+        places = left[:, rows].argmax(axis=0)
+        trunk = Trunk(likelihood, cells[:, rows], order[places])
         for place in np.unique(places):
             own, index = np.flatnonzero(places == place), order[place]
             cells[index, rows[own]] = _trained(

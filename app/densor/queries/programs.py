@@ -65,7 +65,7 @@ class Programs:
 
     @cached_property
     def predictor(self) -> Program:
-        examples = [self._state, self._number, self._follows, self._mask]
+        examples = [self._state, self._number, self._follows, self._mask, self._mask]
         return self.runner.compile(Predictor(self.density), examples, self.density.block)
 
     @cached_property

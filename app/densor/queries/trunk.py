@@ -1,4 +1,4 @@
-"""One pass's answer for every omitted column. It is rougher than the joint's, and a hundred times quicker."""
+"""One pass's answer for an omitted column. It is rougher than the joint's, and a hundred times quicker."""
 
 import numpy as np
 
@@ -11,14 +11,16 @@ from densor.tables.columns.number import Number
 
 
 class Trunk:
-    """For a network that takes given variables."""
+    """For a network that takes given variables. `asked` is each row's column."""
 
-    def __init__(self, likelihood: Likelihood, evidence: Cells) -> None:
+    def __init__(self, likelihood: Likelihood, evidence: Cells, asked: Array) -> None:
         self.likelihood, self.table, self.evidence = likelihood, likelihood.table, evidence
         encoded = self.table.encode(evidence)
         encoded = likelihood.keeping(encoded, ~(likelihood.calendar & self.table.beyond_training(evidence)))
-        given = (encoded.state != ABSENT).astype(np.float32)
-        [self.outputs] = likelihood.programs.predictor(encoded.state, encoded.centre, encoded.follows, given)
+        is_known = encoded.state != ABSENT
+        is_earlier = ~np.logical_or.accumulate(likelihood.owner[:, None] == asked)
+        masks = ((is_known & side).astype(np.float32) for side in (~is_earlier, is_earlier))
+        [self.outputs] = likelihood.programs.predictor(encoded.state, encoded.centre, encoded.follows, *masks)
 
     def typical(self, index: int, rows: Array, empty: bool = True) -> Floats:
         """A plain column's likeliest label or median, or an `empty` cell where that is likelier."""

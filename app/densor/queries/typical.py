@@ -13,6 +13,9 @@ from densor.tables.columns.base import Column, PlainColumn
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
 
+_WORTH_A_CHANGE = 0.7
+"""In nats. A time keeps its weekday, or its hour, unless another is twice as likely."""
+
 
 def typical_values(likelihood: Likelihood, cells: Cells, index: int, quick: bool = False) -> Floats:
     """For each row, given its other cells. It is never the pool of rare labels, unless there is no other."""
@@ -21,7 +24,8 @@ def typical_values(likelihood: Likelihood, cells: Cells, index: int, quick: bool
     if likelihood.density.network.prefix_only:
         cells = np.where(np.arange(len(cells))[:, None] < index, cells, OMITTED)
     if quick and likelihood.any_order and isinstance(column, PlainColumn):
-        return Trunk(likelihood, without(cells, [index])).typical(index, np.arange(cells.shape[1]))
+        trunk = Trunk(likelihood, without(cells, [index]), np.array(index))
+        return trunk.typical(index, np.arange(cells.shape[1]))
     followers = [other for other, follower in enumerate(table.columns) if follower.anchor == index]
     is_alone = np.isfinite(column.ordinary(cells[index])) & ~np.isfinite(cells[followers]).any(axis=0)
     in_week = is_alone & (len(column.shifts) > 0)
@@ -49,6 +53,9 @@ def _likeliest_in_week(likelihood: Likelihood, cells: Cells, index: int) -> Floa
     shifts = likelihood.table.columns[index].shifts
     candidates = cells.repeat(len(shifts), axis=1)
     candidates[index] += np.tile(shifts, cells.shape[1])
-    [terms] = likelihood.programs.terms(*likelihood.table.encode(candidates).inputs)
-    best = (terms * ~likelihood.calendar).sum(axis=0).reshape(-1, len(shifts)).argmax(axis=1)
-    return np.asarray(cells[index] + shifts[best])
+    encoded = likelihood.table.encode(candidates)
+    [terms] = likelihood.programs.terms(*encoded.inputs)
+    log_prob = (terms * ~likelihood.calendar).sum(axis=0).reshape(-1, len(shifts))
+    state = encoded.state.reshape(len(terms), -1, len(shifts))
+    changes = (state != state[..., shifts == 0]).sum(axis=0)
+    return np.asarray(cells[index] + shifts[(log_prob - _WORTH_A_CHANGE * changes).argmax(axis=1)])

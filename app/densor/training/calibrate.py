@@ -33,7 +33,7 @@ def calibrated(
     count = min(MOST_DRAWS, max(DRAWN_CELLS // len(table.columns), 32)) // len(folds)
     drawn = [sample.own_records(fold.likelihood, count, options.seed) for fold in folds]
     nearer = [
-        nearer_training(fold.train, fold.held_out, cells, table, rng)
+        nearer_training(fold.train if fold.beside is None else fold.beside, fold.held_out, cells, table, rng)
         for fold, cells in zip(folds, drawn, strict=True)
     ]
     held_out = [fold.likelihood.log_prob(fold.held_out) for fold in folds]

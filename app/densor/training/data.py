@@ -94,11 +94,8 @@ class TrainingData:
                 self.normal
             )
         in_order = np.sort(self.normal)
-        places = splits.places(
-            len(in_order),
-            self.table.people_in(self.frame[in_order] if self.table.people else self.frame),
-            seed,
-        )
+        frame = self.frame if len(in_order) == self.frame.height else self.frame[in_order]
+        places = splits.places(self.table.columns, frame, self.table.people_in(frame), seed)
         return np.asarray(places[in_order.searchsorted(self.normal)])
 
     def _with_history(self, earlier: Sequence[Log]) -> Self:

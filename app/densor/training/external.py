@@ -46,7 +46,7 @@ class Blueprint:
         job, density = self._job, self.density()
         _check(state_dict, density.state_dict())
         density.load_state_dict(state_dict)
-        held_out, index = hold_out(job, valid)
+        held_out, index, _ = hold_out(job, valid)
         likelihood = Likelihood(self.table, density, Runner(pick_device(job.options.device)).eager())
         final = job.fold(likelihood, index, held_out)
         model = calibrated(final, [final], job.options, job.recipe.architecture)

@@ -29,6 +29,7 @@ from densor.tables.table import Table
 from densor.training.batches import TrainingRows
 from densor.training.calibrate import calibrated
 from densor.training.data import TrainingData, settled
+from densor.training.distil import distil
 from densor.training.inheritance import Predecessor, inheritable, layered
 from densor.training.shares import match_shares
 from densor.training.sizing import size
@@ -73,9 +74,20 @@ class Training:
         layout, recipe = self.data.table.layout, self.recipe
         return families.build(self.options.family, layout, recipe.architecture, recipe.schedule.dropout)
 
-    def fold(self, likelihood: Likelihood, index: Array, held_out: Cells) -> Fold:
+    def fold(
+        self, likelihood: Likelihood, index: Array, held_out: Cells, beside: Cells | None = None
+    ) -> Fold:
         train = self.data.summarised(index)
-        return Fold(likelihood, train, held_out, self.data.people(index[: train.shape[1]]))
+        return Fold(likelihood, train, held_out, self.data.people(index[: train.shape[1]]), beside)
+
+    def finish(self, likelihood: Likelihood, outcome: Outcome) -> None:
+        """What is learned from the density's own draws."""
+        schedule, seed = self.recipe.schedule, self.options.seed
+        match_shares(likelihood, seed)
+        if schedule.complete_share < 1:
+            with _own_torch_state(seed, likelihood.runner.device):
+                torch.set_num_threads(1)
+                distil(likelihood, round(schedule.steps * (1 - outcome.best_fraction)), self._seconds(), seed)
 
     def train(
         self, index: Array, valid: Cells | None, stop_at: float = 1.0, start: Density | None = None
@@ -136,7 +148,7 @@ def fit(
     job = Training(rows, options, recipe, deadline and start + deadline, on_progress, CALIBRATION_ROWS)
     is_small = valid is None and len(rows.normal) < CROSS_FITTED_BELOW
     final, folds, outcome = _cross_fit(job) if is_small else _single_fit(job, valid)
-    match_shares(final.likelihood, options.seed)
+    job.finish(final.likelihood, outcome)
     rate = len(rows.anomalies) / (len(rows.anomalies) + len(rows.normal))
     anomalies = (
         KnownAnomalies(rows.cells(rows.anomalies), rate, rows.people(rows.anomalies))
@@ -151,22 +163,24 @@ def fit(
     return model
 
 
-def hold_out(job: Training, valid: Any) -> tuple[Cells, Array]:
-    """The held-out cells, and the rows left for training."""
+def hold_out(job: Training, valid: Any) -> tuple[Cells, Array, Cells | None]:
+    """The held-out cells, the rows left for training, and the cells of those that were next in line."""
     rows = job.data
     if valid is None:
-        is_held_out = splits.is_held_out(rows.places(job.options.seed))
-        return rows.summarised(rows.normal[is_held_out]), rows.normal[~is_held_out]
+        is_held_out = splits.is_held_out(places := rows.places(job.options.seed))
+        is_next = ~is_held_out & (places < 2 * is_held_out.mean())
+        held_out, beside = (rows.summarised(rows.normal[chosen]) for chosen in (is_held_out, is_next))
+        return held_out, rows.normal[~is_held_out], beside if is_next.any() else None
     others = rows.validation(valid, job.options)
-    return others.summarised(others.normal), rows.normal
+    return others.summarised(others.normal), rows.normal, None
 
 
 def _single_fit(job: Training, valid: Any) -> tuple[Fold, list[Fold], Outcome]:
-    held_out, index = hold_out(job, valid)
+    held_out, index, beside = hold_out(job, valid)
     # The latest events are held out, but a history can only be drawn to an end that the network has seen.
     catch_up = CATCH_UP_SHARE * (job.data.table.events is not None and valid is None)
     likelihood, outcome = replace(job, stretch=(0, 1 - catch_up)).train(index, held_out)
-    final = fold = job.fold(likelihood, index, held_out)
+    final = fold = job.fold(likelihood, index, held_out, beside)
     if catch_up:
         schedule = job.recipe.schedule
         shorter = {"steps": round(schedule.steps * catch_up), "learning_rate": schedule.learning_rate / 2}
@@ -185,8 +199,9 @@ def _cross_fit(job: Training) -> tuple[Fold, list[Fold], Outcome]:
     for fold in range(FOLDS):
         train, held_out = index[fold_of != fold], job.data.cells(index[fold_of == fold])
         likelihood, outcome = jobs[fold].train(train, held_out)
-        folds.append(job.fold(likelihood, train, held_out))
+        beside = job.data.cells(index[fold_of == (fold + 1) % FOLDS])
+        folds.append(job.fold(likelihood, train, held_out, beside))
         outcomes.append(outcome)
     stop_at = statistics.median(outcome.best_fraction for outcome in outcomes)
     likelihood, _ = jobs[-1].train(index, None, stop_at)
-    return job.fold(likelihood, index, job.data.cells(index[:0])), folds, outcomes[0]
+    return job.fold(likelihood, index, job.data.cells(index[:0])), folds, Outcome(outcomes[0].curve, stop_at)

@@ -32,7 +32,7 @@ class Optimizer:
     """Set `rate`, a tensor, in place between steps."""
 
     def __init__(self, module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> None:
-        self.parameters: list[Tensor] = [parameter for parameter in module.parameters() if parameter.numel()]
+        self.parameters: list[Tensor] = [p for p in module.parameters() if p.numel() and p.requires_grad]
         self.gradients = [torch.zeros_like(parameter) for parameter in self.parameters]
         device = self.parameters[0].device
         self.rate, self.schedule, self.dtype = torch.zeros((), device=device), schedule, dtype

@@ -31,7 +31,7 @@ def _general(layout: Layout, rows: int, of_events: bool) -> Recipe:
     if of_events:  # The summaries already say what a wide network would have to work out.
         width = min(width, 32 * max(variables // 8, 4))
     batch_size = int(np.clip(2 ** round(np.log2(rows / 16)), 128, 512))
-    steps = int(np.clip(100 * rows / batch_size, 300, 3000))
+    steps = int(np.clip((50 if of_events else 100) * rows / batch_size, 300, 3000))
     # As in the lasso: a weight stays at zero unless its gradient stands out from chance correlation.
     # More variables give chance more to try. Past a quarter of Adam's step, true signals die too.
     sparsity = min(0.2 * float(np.clip(variables / 14, 1, 3)) * (batch_size / rows) ** 0.5, 0.25)

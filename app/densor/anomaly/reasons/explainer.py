@@ -112,9 +112,9 @@ class Explainer:
         for column in np.unique(suspects.columns).tolist():
             places = np.flatnonzero(suspects.columns == column)
             if self.likelihood.any_order and isinstance(self.table.columns[column], PlainColumn):
-                trunk = trunk or Trunk(
-                    self.likelihood, self.table.without_outcomes(suspects.changed(cells, OMITTED))
-                )
+                if trunk is None:
+                    evidence = self.table.without_outcomes(suspects.changed(cells, OMITTED))
+                    trunk = Trunk(self.likelihood, evidence, suspects.columns)
                 values[places] = trunk.typical(column, places)
             else:
                 values[places] = typical_values(

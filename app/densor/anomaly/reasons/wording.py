@@ -33,9 +33,12 @@ def worded(
         is_pooled = encoded.unseen[column, row] and not table.columns[column].ordered and value is not None
         found = f"{name} is {'a rare or new value' if is_pooled else _spelled(value)}"
         if is_general[place]:
-            text = f"{found}; it is typically {_spelled(other)}."
+            usual = "it is typically" if table.columns[column].ordered else "its commonest value is"
+            text = f"{found}; {usual} {_spelled(other)}."
         else:
             suggested = "no value" if other is None else _spelled(other)
+            if contrast := table.columns[column].contrast(cells[column, row], expected[place]):
+                found, suggested = f"{name} is {contrast[0]}", contrast[1]
             breach = _breach(table, encoded.broken[:, row], column)
             text = f"{found}{breach}; the rest of the record suggests {suggested}."
         surprise = max(float(fall[place]), 0.0) * math.log(10)

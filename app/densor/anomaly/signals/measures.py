@@ -48,10 +48,9 @@ class Signals(nn.Module):
         state, centre = (
             torch.tensor(array[:, :MOST_GROUPED_ROWS]) for array in (encoded.state, encoded.centre)
         )
-        points, people = (
-            Points.fit(table.layout, state, centre, torch.tensor(empty)),
-            persons(people, state.shape[1]),
-        )
+        cyclic = {table.variables_of(i)[part] for i, c in enumerate(table.columns) for part in c.cycles}
+        points = Points.fit(table.layout, state, centre, torch.tensor(empty), cyclic)
+        people = persons(people, state.shape[1])
         bounded, present = points(state, centre)
         kept = ordinary_rows(points.unbounded(state, centre) * present, people)
         prototypes = Prototypes.fit((bounded * present)[:, kept], people[kept])

@@ -1,5 +1,7 @@
 """Records as points in a space where every column weighs about the same."""
 
+from collections.abc import Set
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -40,9 +42,13 @@ class Points(nn.Module):
         self.owner = indices([*(index for _, index, _ in kept), *classes[0].tolist()])
 
     @classmethod
-    def fit(cls, layout: Layout, state: Tensor, centre: Tensor, empty: Tensor) -> "Points":
+    def fit(cls, layout: Layout, state: Tensor, centre: Tensor, empty: Tensor, cyclic: Set[int]) -> "Points":
+        """The `cyclic` variables are left to the network too: a weekday makes no other sort of record."""
         most = int(np.clip(MOST_CLASS_FEATURES // len(layout), 2, MOST_CLASSES))
-        pairs = [(i, k) for i, v in enumerate(layout) for k in _telling_classes(v, state[i], most)]
+        used = [(index, variable) for index, variable in enumerate(layout) if index not in cyclic]
+        pairs = [
+            (index, k) for index, variable in used for k in _telling_classes(variable, state[index], most)
+        ]
         classes = torch.tensor(pairs, dtype=torch.long).reshape(-1, 2).T
         points = cls(layout, classes, torch.empty(0), torch.empty(0), torch.tensor(BOUND), empty)
         values = points._values(centre)

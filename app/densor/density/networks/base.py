@@ -37,11 +37,6 @@ class Network(nn.Module, ABC):
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
         """Every variable's outputs at once."""
 
-    def predict(self, given: Tensor) -> Tensor:
-        """Outputs with no targets. A network with one order reads `given` as the start of a row."""
-        outputs: Tensor = self(given * 0, given) if self.any_order else self(given, None)
-        return outputs
-
     @abstractmethod
     def unroll(self, given: Tensor | None) -> Unrolling:
         """The same outputs, one variable at a time, for sampling."""

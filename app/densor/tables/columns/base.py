@@ -165,6 +165,10 @@ class Column(Frozen):
         """For a time that has a week, the moves that reach every other weekday and hour."""
         return np.empty(0)
 
+    def contrast(self, cell: float, expected: float) -> tuple[str, str] | None:
+        """The two in words, where their values would hide what differs."""
+        return None
+
     def weeks_later(self, cells: Floats, weeks: Floats) -> Floats:
         """For a time, the same weekday and time of day so many weeks on."""
         raise NotImplementedError

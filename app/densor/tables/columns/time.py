@@ -23,6 +23,7 @@ from densor.tables.text.spelling import shown
 
 HOUR = 3600
 MONTH = 365.25 / 12 * DAY
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONDAY = 3
 """1970 began on a Thursday."""
 
@@ -85,6 +86,18 @@ class Time(Clock):
         step = max(self.step, HOUR)
         reach = 3.5 * DAY // step
         return np.arange(-reach, reach + 1) * step if "week" in self.pieces else np.empty(0)
+
+    def contrast(self, cell: float, expected: float) -> tuple[str, str] | None:
+        both = np.array([cell, expected])
+        if not len(self.shifts) or not abs(np.diff(self.ordinary(both))[0]) <= self.shifts.max():
+            return None
+        day, other_day = (f"a {_WEEKDAYS[int(weekday)]}" for weekday in self.part_of(both, "weekday"))
+        if "hour" not in self.pieces:
+            return day, other_day
+        minutes = int(zones.to_wall_clock(both, self.zone)[0] % DAY // 60)
+        hour = int(self.part_of(both, "hour")[1])
+        changes = [other_day] * (other_day != day) + [f"about {hour:02}:30"] * (hour != minutes // 60)
+        return (f"{day} at {minutes // 60:02}:{minutes % 60:02}", " at ".join(changes)) if changes else None
 
     def weeks_later(self, cells: Floats, weeks: Floats) -> Floats:
         return zones.to_instant(zones.to_wall_clock(cells, self.zone) + 7 * DAY * weeks, self.zone)

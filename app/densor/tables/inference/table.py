@@ -72,7 +72,7 @@ def infer_table(frame: pl.DataFrame, options: TrainOptions, inherit: Table | Non
     if not columns:
         reasons = "; ".join(f"{column.name!r} is {column.reason}" for column in left_out[:5])
         raise InputError(f"no column is left to model ({reasons}); --type COLUMN=KIND keeps one")
-    is_trained = ~splits.is_held_out(splits.places(frame.height, personal.ids, options.seed))
+    is_trained = ~splits.is_held_out(splits.places(columns, frame, personal.ids, options.seed))
     columns = _grouped(columns, frame, np.random.default_rng(0).permutation(np.flatnonzero(is_trained)))
     parser = Parser(columns, frame.columns)
     rows = min(_SURVEYED_ROWS, _SURVEYED_CELLS // len(columns))

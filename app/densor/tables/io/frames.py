@@ -159,12 +159,11 @@ def updated_like(data: Any, before: pl.DataFrame, after: pl.DataFrame) -> Any:
     """
     if kind_of(data) != "pandas" or data.ndim != 2:
         return frame_like(after, data)
-    result = data.copy()
+    result, columns = data.copy(), [column for _, column in data.items()]
     for place, (old, new) in enumerate(zip(before, after, strict=True)):
         if not old.equals(new):
             rows = new.ne_missing(old.cast(new.dtype, strict=False)).arg_true().to_numpy()
-            values = _to_pandas(new.gather(rows).to_frame()).iloc[:, 0].tolist()
-            result.isetitem(place, _with_values(result.iloc[:, place], rows, values))
+            result.isetitem(place, _with_values(columns[place], rows, new.gather(rows).to_list()))
     return result
 
 
