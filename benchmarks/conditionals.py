@@ -38,9 +38,8 @@ def tree_answers(train: pl.DataFrame, test: pl.DataFrame, name: str, is_label: b
     usable = np.isin(labels[: train.height], known[counts > 1])
     trees = HistGradientBoostingClassifier(early_stopping=True, **settings)
     trees.fit(features[: train.height][usable], labels[: train.height][usable])
-    return (
-        trees.predict_proba(features[train.height :]) * (labels[train.height :, None] == trees.classes_)
-    ).sum(1)
+    is_own = labels[train.height :, None] == trees.classes_
+    return (trees.predict_proba(features[train.height :]) * is_own).sum(1)
 
 
 def error(answers: np.ndarray, truth: pl.Series, is_label: bool) -> float:

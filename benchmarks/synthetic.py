@@ -46,10 +46,8 @@ def fit(name: str) -> tuple[densor.Model, float]:
 def utility(train: pl.DataFrame, test: pl.DataFrame, column: str, value: object) -> float:
     """The AUC on real rows of boosted trees that learned from `train`."""
     rows = pl.concat([train, test], how="vertical_relaxed")
-    (features, is_category), label = (
-        tree_features(rows.drop(column)),
-        rows[column].eq_missing(value).to_numpy(),
-    )
+    features, is_category = tree_features(rows.drop(column))
+    label = rows[column].eq_missing(value).to_numpy()
     trees = HistGradientBoostingClassifier(categorical_features=is_category, random_state=0)
     trees.fit(features[: train.height], label[: train.height])
     return roc_auc_score(label[train.height :], trees.predict_proba(features[train.height :])[:, 1])

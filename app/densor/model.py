@@ -113,8 +113,7 @@ class Model:
         return frame_like(conditional_frame(results), data)
 
     def impute(self, data: Any, seed: int | None = None, history: Any = None) -> Any:
-        """The data with its empty cells filled: by the likeliest label and the median or, with a seed, by
-        draws."""
+        """The data with its empty cells filled: by the likeliest label or the median, or by seeded draws."""
         checked(SampleRequest, seed=seed)
         cells = self.parse(data := _in_memory(data), history)
         return filled_like(self.table, data, cells, self.impute_cells(cells, seed))

@@ -1,5 +1,4 @@
-"""Runs mostlyai-engine inside its own environment: `python mostly_worker.py fit|roll_out|answer FOLDER
-...`."""
+"""Runs mostlyai-engine in its own environment: `python mostly_worker.py fit|roll_out|answer FOLDER`."""
 
 import json
 import sys

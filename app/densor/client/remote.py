@@ -101,8 +101,7 @@ class RemoteModel:
         return frame_like(conditional_frame(results), data)
 
     def impute(self, data: Any, seed: int | None = None, history: Any = None) -> Any:
-        """The data with its empty cells filled: by the likeliest label and the median or, with a seed, by
-        draws."""
+        """The data with its empty cells filled: by the likeliest label or the median, or by seeded draws."""
         options = {} if seed is None else {"seed": seed, "first_row": 0}
         if as_records(data) is not None:
             answers = self._about("/impute", data, options, history, _SLOW_ROWS, JSON)

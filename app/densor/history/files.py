@@ -41,10 +41,8 @@ class SpooledSummaries:
         for logs in history, own:
             for log in logs:
                 numbered = np.empty(len(log), _NUMBERED)
-                numbered["row"], numbered["event"] = (
-                    np.arange(len(log)) + rows if logs is own else _HISTORY,
-                    log,
-                )
+                numbered["row"] = np.arange(len(log)) + rows if logs is own else _HISTORY
+                numbered["event"] = log
                 rows += len(log) * (logs is own)
                 for entity in entities:
                     _scatter(numbered, entity, 0, folder / f"events-{entity}")
@@ -70,10 +68,8 @@ class SpooledSummaries:
             path.unlink()
             own = numbered[numbered["row"] != _HISTORY]
             found = np.empty(len(own), self._row(entity))
-            found["row"], found["values"] = (
-                own["row"],
-                summarise(recorder, entity, numbered["event"], own["event"]).T,
-            )
+            found["row"] = own["row"]
+            found["values"] = summarise(recorder, entity, numbered["event"], own["event"]).T
             _append(found, own["row"] // BLOCK_ROWS, stem.with_name(f"_summaries-{entity}"))
 
     @contextmanager

@@ -94,8 +94,7 @@ def reading(
     hidden: Sequence[str] = (),
     shared: AnyPath | None = None,
 ) -> Iterator[SourceReader]:
-    """For events it first goes through both sources. Their summaries wait in `shared`, or a temporary
-    folder."""
+    """For events it first goes through both sources. Summaries wait in `shared`, or a temporary folder."""
     check_has_events(table, history)
     reader = SourceReader.of(table, source, hidden)
     if table.events is None:

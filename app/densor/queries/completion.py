@@ -113,8 +113,7 @@ class Completion:
         return cells, self._checked(cells, known, particles.log_weight)
 
     def is_direct(self, records: Partial) -> Mask:
-        """The rows whose known values all come before the drawn ones, so that their weights differ by
-        limits only."""
+        """The rows whose known values all precede the drawn ones, so that only limits weigh them."""
         _, _, late = self._split(records, self.table.encode(records.cells))
         return ~late & ~self._displaced(records.cells).any(axis=0) & (not self.solvers)
 
@@ -157,13 +156,11 @@ class Completion:
         return cells, np.nan_to_num(log_weight, nan=-np.inf, neginf=-np.inf)
 
     def _split(self, records: Partial, fixed: Encoded) -> tuple[Mask, Mask, Mask]:
-        """The variables that the network sees ahead, those that it draws, and the rows where it should look
-        ahead."""
+        """The variables that the network sees ahead, those that it draws, and the rows that look ahead."""
         likelihood, hidden = self.likelihood, records.cells == OMITTED
         is_fixed = fixed.state != ABSENT
-        drawn = hidden[likelihood.owner] | (
-            likelihood.hidden(fixed.state) & self._unanchored(hidden)[likelihood.owner]
-        )
+        has_drawn_gap = likelihood.hidden(fixed.state) & self._unanchored(hidden)[likelihood.owner]
+        drawn = hidden[likelihood.owner] | has_drawn_gap
         late = (np.logical_or.accumulate(drawn) & is_fixed).any(axis=0)
         if likelihood.density.network.prefix_only and late.any():
             raise InputError(NOT_A_PREFIX)
@@ -175,8 +172,7 @@ class Completion:
         return np.asarray(hidden[anchors] & ~hidden)
 
     def _displaced(self, cells: Cells) -> Mask:
-        """Known times whose gap is drawn. In the records as drawn they lie elsewhere, as do their
-        followers."""
+        """Known times whose gap is drawn. As drawn, they and their followers lie elsewhere."""
         displaced = self._unanchored(cells == OMITTED)
         for index in self.table.in_order:
             if (anchor := self.table.columns[index].anchor) is not None:

@@ -41,9 +41,8 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Con
     sizes = np.full(len(results), np.inf)
     if targets and results:
         posterior = Posterior(likelihood, without(cells, list(targets)))
-        for column, rows, knots in posterior.beliefs(
-            list(targets), {index: cells[[index]] for index in targets}
-        ):
+        own_values = {index: cells[[index]] for index in targets}
+        for column, rows, knots in posterior.beliefs(list(targets), own_values):
             summaries = _summaries(table.columns[column], knots, question.quantiles, cells[column, rows])
             for row, summary in zip(rows.tolist(), summaries, strict=True):
                 results[row]["targets"][targets[column]] = summary

@@ -108,8 +108,7 @@ def rule_checks(rules: Sequence[Comparison]) -> list[Check]:
 def _with_rules(
     constrained: Callable[..., Constraints], checks: list[Check], rules: list[Comparison]
 ) -> Constraints:
-    """An empty cell breaks no rule. So that it gains nothing by that, such rows keep the share that they
-    had."""
+    """An empty cell breaks no rule. So that it gains nothing by that, such rows keep their share."""
     ruled = constrained([*checks, *rule_checks(rules)], [rule for rule in rules if rule.is_equation])
     nullable = [index for rule in rules for index in rule.inputs if ruled.table.columns[index].nullable]
 
@@ -159,8 +158,8 @@ def _are_common(likelihood: Likelihood, fixed: Cells, points: Mapping[int, Regio
 def _why_empty(region: Region) -> str:
     column = region.column
     if region.is_empty or not column.ordered:
-        return "the column has no such values" + (
-            f"; it has multiples of {column.step:g}" if column.scale == "number" and column.step else ""
-        )
+        if column.scale == "number" and column.step:
+            return f"the column has no such values; it has multiples of {column.step:g}"
+        return "the column has no such values"
     low, high = column.to_values(np.array(column.extent))
     return f"the column has no such values within its trained range, {low} to {high} (`restrict` keeps to it)"

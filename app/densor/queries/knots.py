@@ -43,10 +43,8 @@ class Knots(NamedTuple):
 
     def probability(self, spans: Spans, null: bool) -> Floats:
         """Exact where the spans end on knots."""
-        started, ended = (
-            spans[:, 0].searchsorted(self.values, "right"),
-            spans[:, 1].searchsorted(self.values, "left"),
-        )
+        started = spans[:, 0].searchsorted(self.values, "right")
+        ended = spans[:, 1].searchsorted(self.values, "left")
         is_inside = started > ended
         continues = is_inside & np.roll(is_inside, 1, 0) & (started == np.roll(started, 1, 0))
         return np.asarray(
@@ -63,10 +61,8 @@ class Knots(NamedTuple):
         if number is not None and self.tilt is not None:
             before, short = self.before[knot, rows], (up_to - self.at)[knot, rows] - wanted
             first, last = number.to_z([low + number.step / 2, high - number.step / 2])
-            share, tilt = (
-                short.clip(0) / before.clip(min=short.clip(min=1e-300)),
-                self.tilt[knot, rows].clip(-30, 30) + 1e-9,
-            )
+            share = short.clip(0) / before.clip(min=short.clip(min=1e-300))
+            tilt = self.tilt[knot, rows].clip(-30, 30) + 1e-9
             between = number.from_z(last + (last - first) * np.log1p(share * np.expm1(-tilt)) / tilt)
             high = np.where(short > 0, between.clip(low + number.step, high - number.step), high)
         return np.where(up_to[-1] > 0, high if number is None else number.snap(high), np.nan)

@@ -90,8 +90,7 @@ class Likelihood:
         return Estimate(terms, sizes)
 
     def _stepping_over(self, copies: Encoded, hidden: Mask) -> tuple[Floats, float]:
-        """log p(x_j | the observed variables before j) for each observed one, and the effective sample
-        size."""
+        """log p(x_j | the observed variables before j) for each, and the effective sample size."""
         if self.density.network.prefix_only:
             raise InputError(NOT_A_PREFIX)
         drawn = hidden.repeat(PARTICLES, axis=1)

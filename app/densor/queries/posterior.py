@@ -39,8 +39,7 @@ class Posterior:
         """log p(evidence), from the best estimate that an answer has brought."""
 
     def beliefs(self, columns: Sequence[int], knots: Mapping[int, Floats]) -> Iterator[Belief]:
-        """Each column once for each row. `knots` are (count, rows) values at which its CDF should be
-        exact."""
+        """Each column once for each row. `knots` are (count, rows) values where its CDF must be exact."""
         drawn = np.zeros(self.evidence.shape, bool)
         for index in columns:
             column, records = self.table.columns[index], Partial.of(self.likelihood, self.evidence, [index])
@@ -64,9 +63,8 @@ class Posterior:
         probability = np.zeros(self.evidence.shape[1])
         records = Partial.of(self.likelihood, self.evidence, list(event))
         index, region = next(iter(event.items()))
-        is_simple = (self._closed_by(records, index) | (not region.column.ordered)) & (
-            len(event) == 1 and region.exact
-        )
+        needs_no_draws = self._closed_by(records, index) | (not region.column.ordered)
+        is_simple = needs_no_draws & (len(event) == 1 and region.exact)
         if len(simple := np.flatnonzero(is_simple)):
             part = Posterior(self.likelihood, self.evidence[:, simple])
             ends = np.broadcast_to(
@@ -117,8 +115,7 @@ class Posterior:
                 yield Belief(index, rows, Knots.of_draws(values, log_prob))
 
     def _stratified(self, candidates: Partial, log_members: Floats) -> tuple[Floats, Floats]:
-        """Each label gets draws of its own, so that a rare one has a probability too. Likely ones then get
-        more."""
+        """Each label gets its own draws, so that a rare one has a probability. Likely ones then get more."""
         labels = len(log_members)
         counts = np.full(candidates.cells.shape[1], max(self.draws // 2 // labels, 1))
         done, log_sums = np.zeros_like(counts), np.full((2, len(counts)), -np.inf)
@@ -132,9 +129,8 @@ class Posterior:
             log_prob = (log_sums[0] - np.log(done)).reshape(labels, -1) + log_members[:, None]
             log_total = log_mean(log_prob.T).clip(min=LOG_ZERO) + np.log(labels)
             counts = (np.exp(log_prob - log_total) * self.draws).astype(np.intp).ravel()
-        log_squares = (log_sums[1] - 2 * np.log(done)).reshape(labels, -1) + 2 * (
-            log_members[:, None] - log_total
-        )
+        log_scale = log_members[:, None] - log_total - np.log(done).reshape(labels, -1)
+        log_squares = log_sums[1].reshape(labels, -1) + 2 * log_scale
         squares = np.exp(log_squares).sum(0)
         return log_prob, np.where(squares > 0, 1 / squares.clip(min=1e-300), 0)
 

@@ -46,11 +46,9 @@ class Programs:
     def __init__(self, density: Density, runner: Runner) -> None:
         self.density, self.runner = density, runner
         variables, numbers = len(density.layout), len(density.numbers)
-        self._state, self._number, self._mask = (
-            _zeros(variables, dtype=np.int32),
-            _zeros(numbers),
-            _zeros(variables),
-        )
+        self._state = _zeros(variables, dtype=np.int32)
+        self._number = _zeros(numbers)
+        self._mask = _zeros(variables)
         self._follows = _zeros(density.derived.count)
         self._inputs = [self._state, self._number, self._number, self._number, self._follows]
 

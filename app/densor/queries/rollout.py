@@ -130,9 +130,8 @@ class Rollout:
             uniforms = rng.random((self.completion.uniforms, len(rows)), np.float32)
             drawn, log_weight = self.completion.draw(records, uniforms, weighed=False)
             if timing:
-                passes = self._timed(drawn, last_time[rows], rng) & (
-                    np.isfinite(log_weight) | (last_time[rows] < OMITTED)
-                )
+                is_possible = np.isfinite(log_weight) | (last_time[rows] < OMITTED)
+                passes = self._timed(drawn, last_time[rows], rng) & is_possible
             else:
                 for marks, penalty in self.checks:
                     log_weight[marks(drawn) & (rng.standard_exponential(len(rows)) < penalty)] = -np.inf
@@ -177,15 +176,13 @@ def _earlier_choice(past: Log, keys: Array, partner: int, rng: np.random.Generat
     """For each key, the partner in one of its earlier events."""
     order = past["keys"][:, 0].argsort(kind="stable")
     first, end = (past["keys"][order, 0].searchsorted(keys, side) for side in ("left", "right"))
-    chosen: Array = past["keys"][
-        order[rng.integers(first, np.maximum(end, first + 1)).clip(max=len(order) - 1)], partner
-    ]
+    places = rng.integers(first, np.maximum(end, first + 1)).clip(max=len(order) - 1)
+    chosen: Array = past["keys"][order[places], partner]
     return chosen
 
 
 def _whole_histories(lengths: Indices, rows: int, is_last: bool) -> Indices:
-    """Each history's place in the part. Unless the part is the last, it ends with a history if any choice
-    does."""
+    """Each history's place in the part. A part that is not the last ends with a history, if it can."""
     ranks = np.arange(len(lengths))
     if is_last:
         return ranks

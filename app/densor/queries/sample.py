@@ -28,8 +28,7 @@ LARGEST_ROUND, ROUND_CELLS = 32_768, 1 << 21
 EFFECTIVE_PER_RECORD, LEAST_EFFECTIVE = 4, 256
 DRAWS_PER_RECORD, LEAST_DRAWS = 200, 200_000
 WEIGHED_PER_RECORD, LEAST_WEIGHED = 60, 20_000
-"""Where weights only sharpen what the network proposed, this many possible records are enough, whatever
-they are worth."""
+"""Where weights only sharpen the network's proposal, so many possible records are enough."""
 
 
 class Part(NamedTuple):
@@ -86,10 +85,8 @@ class Selection:
         return uniforms
 
     def add(self, cells: Cells, log_weight: Floats) -> None:
-        self.drawn, self.possible = (
-            self.drawn + len(log_weight),
-            self.possible + np.isfinite(log_weight).sum(),
-        )
+        self.drawn += len(log_weight)
+        self.possible += int(np.isfinite(log_weight).sum())
         if (top := log_weight.max()) > -np.inf:
             weight = np.exp(log_weight - top)
             self.log_sum = np.logaddexp(self.log_sum, top + np.log(weight.sum()))
@@ -184,8 +181,7 @@ def _run_shared(constraints: Constraints, rounds: list[Array]) -> list[tuple[Cel
 
 
 def tilted_records(likelihood: Likelihood, n: int, odds: Mapping[int, Sequence[float]]) -> Cells:
-    """Draws from a fixed seed in which some variables' classes are so many times as likely. Some may
-    repeat."""
+    """Seeded draws in which some variables' classes are so many times as likely. Some may repeat."""
     table, rng = likelihood.table, np.random.default_rng(0)
     tilts = {variable: Limit(np.array(shares)) for variable, shares in odds.items()}
     completion = Completion(likelihood, range(len(table.columns)), table.trained_regions(), tilts=tilts)

@@ -155,8 +155,7 @@ Miss = Callable[[Cells], tuple[Floats, Floats | float]]
 def roots(
     column: Number, at: Callable[[Floats | float], tuple[Floats, Floats | float]]
 ) -> tuple[Floats, Floats, Floats]:
-    """Where a miss that is linear in the column is zero, how far to each side it is tolerated, and its
-    slope."""
+    """Where a miss that is linear in the column is zero, its tolerance to each side, and its slope."""
     span = column.high - column.low + (column.step or 1.0)
     (first, _), (second, _) = at(column.low), at(column.low + span)
     with np.errstate(all="ignore"):
@@ -181,10 +180,8 @@ def _solve_line(
     root, reach, slope = roots(column, at)
     with np.errstate(all="ignore"):
         if column.step:
-            first, last = (
-                np.ceil((root - reach) / column.step - 1e-6),
-                np.floor((root + reach) / column.step + 1e-6),
-            )
+            first = np.ceil((root - reach) / column.step - 1e-6)
+            last = np.floor((root + reach) / column.step + 1e-6)
             count = last - first + 1
             return (
                 column.snap(np.nan_to_num(first + np.floor(place * count)) * column.step),
@@ -200,8 +197,7 @@ def _solve_line(
 def plan(
     table: Table, hidden: Collection[int], limited: Collection[int], equations: Sequence[Comparison]
 ) -> list[Solver]:
-    """The solvers for records that omit `hidden`. It avoids solving for a column that a caller has
-    `limited`."""
+    """The solvers for records that omit `hidden`. They avoid the columns that a caller has `limited`."""
     planner = _Planner(table, set(hidden), limited)
     planner.solve_keys()
     planner.solve_anchors()

@@ -57,12 +57,8 @@ class Trunk:
 
     def _median(self, column: Number, shares: Floats, head_outputs: Array) -> Floats:
         """The continuous part's quantile, past the point masses below it, unless it falls on the next one."""
-        programs, atoms, continuous, masses = (
-            self.likelihood.programs,
-            column.atom_values,
-            shares[0],
-            shares[1:],
-        )
+        programs, atoms = self.likelihood.programs, column.atom_values
+        continuous, masses = shares[0], shares[1:]
         passed = np.zeros(masses.shape, bool)
         if len(atoms):
             below = programs.cdf(

@@ -246,8 +246,7 @@ class ModelsAnswer(BaseModel):
 
 
 class EventsAnswer(BaseModel):
-    """The columns that say whose an event is, when it happened and, if labels count in history, what it
-    was."""
+    """The columns that give an event's entities, its time and, if labels count in history, its label."""
 
     entities: list[str]
     time: str

@@ -50,15 +50,13 @@ class Variable:
     classes: int
     number: Axis | None = None
     absent_with: tuple[int, int] | None = None
-    """An earlier variable, and the first of its classes (such as an empty cell) that leave this one
-    absent."""
+    """An earlier variable, and the first of its classes (such as empty) that leave this one absent."""
     calendar: bool = False
     """A place in the calendar. It comes last in the order and never counts towards risk."""
     inputs: tuple[int, ...] = ()
     """The variables that a relation computes it from."""
     variants: tuple[float, ...] = ()
-    """The share of training rows that follow each variant of that relation. Each is one more class, after
-    the others."""
+    """The share of training rows that follow each variant of that relation. Each is one further class."""
     valued: int = 0
     """How many of its first classes give a relation something to compute with."""
     hints: tuple[tuple[float, ...], ...] = ()

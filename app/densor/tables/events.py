@@ -41,8 +41,7 @@ class Summary(Frozen):
     window: float = 0.0
     """In seconds."""
     tail: tuple[float, float] | None = None
-    """For one that is suspect when high: where its highest tenth starts, and the scale of an exponential
-    tail."""
+    """For one that is suspect when high: where its top tenth starts, and an exponential tail's scale."""
 
 
 class Entity(Frozen):

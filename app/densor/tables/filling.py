@@ -32,9 +32,9 @@ def filled_records(
     for _, index, rows in _gaps(table, table.names, before, after):
         name = table.names[index]
         for row, value in zip(rows.tolist(), table.columns[index].to_values(after[index, rows]), strict=True):
-            filled[row][
-                name if name in filled[row] else next(k for k in filled[row] if table.known_name(k) == name)
-            ] = value
+            record = filled[row]
+            key = name if name in record else next(key for key in record if table.known_name(key) == name)
+            record[key] = value
     return filled
 
 
@@ -46,10 +46,8 @@ def filled_frame(table: Table, frame: pl.DataFrame, before: Cells, after: Cells)
         values = column.to_series(after[index, rows])
         if is_text(series):
             known = np.flatnonzero(np.isfinite(before[index]))[:_EXAMPLES]
-            dtype, series = (
-                pl.Categorical if series.dtype == pl.Enum else series.dtype,
-                series.cast(pl.String),
-            )
+            dtype = pl.Categorical if series.dtype == pl.Enum else series.dtype
+            series = series.cast(pl.String)
             values = column.as_text(after[index, rows], series.gather(known), before[index, known])
         elif (
             series.dtype == pl.Null

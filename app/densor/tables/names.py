@@ -10,8 +10,7 @@ from densor.tables.text.spelling import folded, shown
 
 
 class Names:
-    """Letter case, spaces, punctuation and how accents are stored do not count, unless they tell names
-    apart."""
+    """Case, spaces, punctuation and how accents are stored do not count, unless they tell names apart."""
 
     def __init__(self, known: Sequence[str]) -> None:
         self.known = known
@@ -56,8 +55,7 @@ def _nearest(name: str, names: Collection[str]) -> str | None:
 
 
 def unknown_column(name: str, names: Collection[str], loc: Location = ()) -> InputError:
-    listed = ", ".join((sorted(names) if isinstance(names, set) else list(names))[:20]) + ", ..." * (
-        len(names) > 20
-    )
+    ordered = sorted(names) if isinstance(names, set) else list(names)
+    listed = ", ".join(ordered[:20]) + ", ..." * (len(names) > 20)
     advice = f"did you mean {near!r}?" if (near := _nearest(name, names)) else f"the columns are {listed}"
     return InputError(f"no column named {shown(name)}; {advice}", loc, "unknown_column")

@@ -41,8 +41,7 @@ RELIABLE = 0.99
 
 
 class Table(Frozen):
-    """It holds no training row, person, ID or free text: only labels and point masses that several people
-    share."""
+    """It holds no row, person, ID or free text: only labels and point masses that several people share."""
 
     columns: tuple[Annotated[Labels | Number | Time, Field(discriminator="kind")], ...]
     left_out: tuple[LeftOut, ...] = ()
@@ -244,8 +243,7 @@ class Table(Frozen):
         return encoded._replace(broken=np.vstack([encoded.broken, *broken]))
 
     def novelty(self, encoded: Encoded) -> Floats:
-        """By column, the surprise in nats that the network cannot see: rare labels, unseen values, broken
-        relations."""
+        """By column, the nats that the network cannot see: rare labels, unseen values, broken relations."""
         offset = encoded.offset
         # A number off its step has no offset.
         unseen = np.where(offset, offset, LOG_UNSEEN / 2)

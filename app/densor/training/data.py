@@ -87,8 +87,7 @@ class TrainingData:
         return None if people is None else people[rows]
 
     def places(self, seed: int) -> Floats:
-        """For each normal row, from 0 to 1. The first are held out: the latest events, or else random
-        people."""
+        """For each normal row, from 0 to 1. The first are held out. For events those are the latest."""
         if self.log is not None:
             return ((-self.log["time"][self.normal]).argsort(kind="stable").argsort() + 0.5) / len(
                 self.normal

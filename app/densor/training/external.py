@@ -26,10 +26,8 @@ class Blueprint:
     def __init__(self, data: Any, options: TrainOptions) -> None:
         options = settled(options, frame := to_polars(data))
         rows = TrainingData.read(frame, options)
-        self.table, self._job = (
-            rows.table,
-            Training(rows, options, size(rows.table.layout, len(rows.normal), options)),
-        )
+        self.table = rows.table
+        self._job = Training(rows, options, size(rows.table.layout, len(rows.normal), options))
 
     def density(self) -> Density:
         """An untrained module. Its `state_dict` has the names and shapes that `model` takes."""

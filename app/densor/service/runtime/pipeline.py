@@ -203,9 +203,8 @@ def _reply(
     served: Served, request: Request, parts: list[Any], facts: Mapping[str, Any] | None, scored: bytes
 ) -> Reply:
     facts = facts or {}
-    if isinstance(records := request.records, pl.DataFrame) and (
-        extra := served.model.table.extra_columns(records.columns)
-    ):
+    records = request.records
+    if isinstance(records, pl.DataFrame) and (extra := served.model.table.extra_columns(records.columns)):
         facts = {**facts, "extra_columns": extra}
     reply = request.writer.whole(served, request.call, parts, facts)
     reply.scored = scored

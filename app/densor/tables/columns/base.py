@@ -27,8 +27,7 @@ LOG_UNSEEN = float(np.log(1e-6))
 """The log-probability of a state that training never showed."""
 
 PRIVACY_FLOOR = 5
-"""The fewest people (or rows, in a table without people) that must share a value before a model remembers
-it."""
+"""So many people (or rows, in a table without people) must share a value before a model remembers it."""
 
 
 class Column(Frozen):

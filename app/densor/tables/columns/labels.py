@@ -53,15 +53,13 @@ class Labels(PlainColumn):
     spelling: None = None
     labels: tuple[Label, ...]
     groups: tuple[tuple[int, ...], ...] = ()
-    """The last labels share classes, so that a huge vocabulary stays cheap. These are their rows, by
-    class."""
+    """The last labels share classes, so that a huge vocabulary stays cheap. Their rows, by class."""
     pooled: int = 0
     """The number of distinct values too rare to keep."""
     pool_share: float = 0.0
     na_is_label: bool = False
     stand_in: AnyStandIn | None = None
-    """For rare labels in samples. Codes have none: they may refer to another table, so samples keep to the
-    kept ones."""
+    """For rare labels in samples. Codes may refer to another table, so they keep to the kept ones."""
 
     ordered: ClassVar[bool] = False
 
@@ -189,11 +187,8 @@ class Labels(PlainColumn):
             cells = np.r_[np.arange(grouping.count), NULL]
             return np.asarray(cells[np.minimum(state, grouping.count)])
         running = np.r_[0, self._shares(spans).cumsum()]
-        edges = running[
-            grouping.of_cell[: len(self.labels) + bool(self.pooled)].searchsorted(
-                np.arange(grouping.count + 1)
-            )
-        ]
+        classes = grouping.of_cell[: len(self.labels) + bool(self.pooled)]
+        edges = running[classes.searchsorted(np.arange(grouping.count + 1))]
         chosen = state.clip(0, grouping.count - 1)
         points = edges[chosen] + noise().clip(1e-9, 1 - 1e-9) * np.diff(edges)[chosen]
         return np.where(state == chosen, running.searchsorted(points) - 1.0, NULL)
@@ -209,9 +204,8 @@ class Labels(PlainColumn):
         if self.holds_text or isinstance(low, str) or isinstance(high, str):
             raise InputError('a range needs numbers or times; for labels use {"in": [...]}')
         numbers = np.array(self.labels, np.float64)
-        is_inside = (numbers >= (-np.inf if low is None else low)) & (
-            numbers <= (np.inf if high is None else high)
-        )
+        least, most = -np.inf if low is None else low, np.inf if high is None else high
+        is_inside = (numbers >= least) & (numbers <= most)
         return np.flatnonzero(is_inside).repeat(2).reshape(-1, 2).astype(np.float64)
 
     def exactly(self, value: Any) -> float:

@@ -1,5 +1,4 @@
-"""A caller's rules between columns, as tests on cells. A row with an empty cell in a rule does not break
-it."""
+"""A caller's rules between columns, as tests on cells. An empty cell breaks no rule."""
 
 from collections.abc import Mapping, Sequence
 
@@ -50,8 +49,7 @@ class Comparison:
         return self.rule.op == "==" and self.rule.weight is None and not self._codes
 
     def difference(self, cells: Cells) -> tuple[Floats, Floats]:
-        """left - right, NaN for an empty cell, and how near zero counts as zero: 0.1 + 0.2 equals 0.3
-        here."""
+        """left - right, NaN for an empty cell, and a tolerance within which 0.1 + 0.2 equals 0.3."""
         if self._codes:
             left, right = (
                 self._codes[i][np.fmin(cells[i], len(self._codes[i]) - 1).astype(np.intp)]
@@ -70,8 +68,7 @@ class Comparison:
 
 
 def _text_codes(rule: Rule, columns: Mapping[int, Column]) -> dict[int, Floats]:
-    """A number for each label, equal where the text is. The last entry, NaN, serves the pool and empty
-    cells."""
+    """A number for each label, equal where the text is. The last, NaN, serves the pool and empty cells."""
     text = {
         place: column for place, column in columns.items() if isinstance(column, Labels) and column.holds_text
     }

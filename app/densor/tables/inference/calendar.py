@@ -107,10 +107,11 @@ def _is_running_total(head: Cells, index: int) -> bool:
         return False
     others = np.delete(abs(head), index, axis=0)
     # Statements put credits and debits in two columns, so any column may explain a row.
-    return any(
+    is_small = np.median(changes) < 0.2 * np.nanstd(head[index])
+    return bool(is_small) and any(
         np.isclose(sizes, changes, rtol=1e-7, atol=1e-9).any(axis=0)[changes > 0].mean() > 0.9
         for sizes in (others[:, 1:], others[:, :-1])
-    ) and np.median(changes) < 0.2 * np.nanstd(head[index])
+    )
 
 
 def _follows(column: Column, values: Floats, when: Floats) -> bool:

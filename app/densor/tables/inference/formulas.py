@@ -136,10 +136,8 @@ class FormulaSearch:
         if np.count_nonzero(weights) > _MOST_TERMS:
             return
         signs = np.round(weights / (1 if abs(abs(weights) - 1).min() < 0.1 else abs(weights).max() or 1))
-        if not any(
-            _has_repeats(cells[index] - option @ values, self.columns[index].step)
-            for option in (signs, weights)
-        ):
+        residuals = (cells[index] - option @ values for option in (signs, weights))
+        if not any(_has_repeats(own, self.columns[index].step) for own in residuals):
             return
         most_digits = {1: (2, 4, 9)}.get(
             int(np.count_nonzero(weights)), (2, 3) * bool(np.count_nonzero(weights) <= _MOST_WEIGHTED)
@@ -158,9 +156,8 @@ class FormulaSearch:
         cells = self.cells[:, is_usable][:, :_FITTED_ROWS]
         if len(others) < 2 or cells.shape[1] < LEAST_ROWS + len(others):
             return
-        for factors in dict.fromkeys(
-            tuple(self._factor(other, sign) for other in others) for sign in (0, -1, 1)
-        ):
+        readings = (tuple(self._factor(other, sign) for other in others) for sign in (0, -1, 1))
+        for factors in dict.fromkeys(readings):
             sizes = abs(np.array([total(factor, self.columns, cells)[0] for factor in factors]))
             powers = sparse_weights(np.log(np.where(sizes > 0, sizes, 1)), np.log(abs(cells[index])))
             if powers is not None and set(powers.round()) <= {0, 1} and 2 <= powers.round().sum() <= 4:
@@ -226,9 +223,8 @@ class FormulaSearch:
             else ((aim - base)[rows], slack[rows])
         )
         constants = np.unique(_simplest(exact, within))
-        constants = constants[
-            np.argsort([len(f"{constant:.12g}".strip("-0.")) for constant in constants], kind="stable")
-        ]
+        digits = [len(f"{constant:.12g}".strip("-0.")) for constant in constants]
+        constants = constants[np.argsort(digits, kind="stable")]
         tried = [(c, 0.0) if by_rate else (1.0, c + 0.0) for c in constants.tolist() if c or not by_rate] or [
             (1.0, 0.0)
         ]
@@ -254,10 +250,8 @@ class FormulaSearch:
         counts = np.sort(np.unique(cells[formula.result], return_counts=True)[1])
         values, step = cells[formula.result], self.columns[formula.result].step
         chance, changed = counts[-len(formula.variants) :].sum() / cells.shape[1], cells.copy()
-        for changed[formula.result] in (
-            np.roll(values, 1),
-            *(values + steps * step for steps in _NUDGES if step),
-        ):
+        for others in np.roll(values, 1), *(values + steps * step for steps in _NUDGES if step):
+            changed[formula.result] = others
             chance = max(chance, 1 - formula.broken(self.columns, changed).mean())
         # A network learns a few values well enough, unless they follow without exception.
         is_worthwhile = len(counts) > FEW_VALUES * len(formula.variants) ** 0.5 or (

@@ -1,5 +1,4 @@
-"""Sorts a long vocabulary into classes of labels that behave alike, so that each can depend on the other
-columns."""
+"""Sorts a long vocabulary into classes of labels that behave alike, so each can depend on other columns."""
 
 import heapq
 
@@ -49,8 +48,7 @@ def _features(columns: Columns, index: int, cells: Cells) -> list[Floats]:
 
 
 def _traits(features: list[Floats], labels: NDArray[np.intp], count: int) -> Floats:
-    """(labels, features): each label's mean, shrunk by how much of it may be noise, as in a random-effects
-    model."""
+    """(labels, features): each label's mean, shrunk by its share of noise as in a random-effects model."""
     rows = np.bincount(labels, minlength=count)
     seen, traits = max(int(np.count_nonzero(rows)), 2), [np.zeros(count)]
     for values in features:
@@ -83,10 +81,9 @@ def _bisect(points: Floats, counts: NDArray[np.intp]) -> list[NDArray[np.intp]]:
             direction /= np.linalg.norm(direction) + 1e-20
         order = (centred @ direction).argsort(kind="stable")
         below = weights[order].cumsum()[:-1]
-        gain = (
-            (centred @ direction * weights)[order].cumsum()[:-1] ** 2
-            + 1e-9 * (below * (weights.sum() - below)) ** 2 / weights.sum() ** 2
-        ) / (below * (weights.sum() - below))
+        balance = below * (weights.sum() - below)
+        lead = (centred @ direction * weights)[order].cumsum()[:-1]
+        gain = lead**2 / balance + 1e-9 * balance / weights.sum() ** 2
         for side in np.split(order, [gain.argmax() + 1]):
             heapq.heappush(queue, entry(np.sort(group[side])))
     return [group for *_, group in queue]

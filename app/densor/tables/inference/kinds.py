@@ -237,8 +237,7 @@ def _why(number: Number, spelling: NumberSpelling) -> str:
 
 
 def _for_scoring(spelling: NumberSpelling, number: Number, series: pl.Series) -> NumberSpelling:
-    """Among three decimals a mark before three digits is a decimal mark, unless training used it
-    otherwise."""
+    """Among three decimals, a mark before three digits is a decimal mark unless training shows otherwise."""
     if spelling.stated or (number.step and not round(number.step * 100, 9) % 1):
         return spelling
     has_groups = (

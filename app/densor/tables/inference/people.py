@@ -41,8 +41,7 @@ def find_people(
     known: Collection[str],
     entities: Sequence[str],
 ) -> Found:
-    """`stated` columns are personal and `cleared` ones are not. `known` ones were personal in the last
-    version."""
+    """`stated` columns are personal, `cleared` ones are not, and `known` ones were in the last version."""
     candidates = [
         series
         for series in frame
@@ -51,16 +50,12 @@ def find_people(
     found: dict[str, Personal] = {}
     for series in candidates:
         checkpoint()
-        why = (
-            "set by --type"
-            if series.name in stated
-            else "as in the live version"
-            if series.name in known
-            else None
-        )
-        if form := personal(series) or (
-            why and Personal("identifier" if _is_discrete(series) else "detail", why)
-        ):
+        why = "as in the live version" if series.name in known else None
+        why = "set by --type" if series.name in stated else why
+        form = personal(series)
+        if form is None and why:
+            form = Personal("identifier" if _is_discrete(series) else "detail", why)
+        if form:
             found[series.name] = form._replace(why=why or form.why)
     for name in entities:
         found[name] = found.get(name, Personal("identifier", ""))._replace(

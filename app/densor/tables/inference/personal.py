@@ -76,8 +76,7 @@ class Personal(NamedTuple):
     form: Form
     why: str
     rank: int = 0
-    """How well it tells people apart: 0 for a person, 1 for what one has, 2 for part of a name or a
-    detail."""
+    """How well it tells people apart: 0 for a person, 1 for what one has, 2 for a mere detail."""
 
 
 def personal(series: pl.Series) -> Personal | None:
@@ -92,9 +91,8 @@ def personal(series: pl.Series) -> Personal | None:
         .unique(maintain_order=True)
     )
     texts = distinct.gather_every(len(distinct) // _PROBED + 1).cast(pl.String).to_list()
-    if not texts or (
-        all(len(text) < 4 and text.isascii() for text in texts) and personal_form(series.name) is None
-    ):
+    are_short = all(len(text) < 4 and text.isascii() for text in texts)
+    if not texts or (are_short and personal_form(series.name) is None):
         return None
     found = (
         _by_format(texts)

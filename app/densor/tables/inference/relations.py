@@ -112,9 +112,8 @@ def _parts_of_dates(columns: Columns, cells: Cells) -> Iterator[PartOfDate]:
         for index, column in enumerate(columns)
         if isinstance(column, PlainColumn) and 1 < len(np.unique(cells[index])) <= 32
     ]
-    for index, time in [(i, c) for i, c in enumerate(columns) if isinstance(c, Time) and c.kind != "time"][
-        :6
-    ]:
+    dates = [(i, c) for i, c in enumerate(columns) if isinstance(c, Time) and c.kind != "time"]
+    for index, time in dates[:6]:
         for part in get_args(DatePart):
             parts = time.part_of(cells[index], part)
             known = ~np.isnan(parts)
@@ -128,8 +127,7 @@ def _parts_of_dates(columns: Columns, cells: Cells) -> Iterator[PartOfDate]:
 
 
 def _table_of(column: object, part: str, parts: Floats, values: Floats) -> tuple[float, ...] | None:
-    """A number is the part itself, give or take one. Labels need every value of the part to have been
-    seen."""
+    """A number is the part itself, give or take one. Labels need to have shown every value of the part."""
     if isinstance(column, Number):
         shift = float(np.median(np.nan_to_num(values - parts, nan=99)))
         if part == "year":
@@ -197,9 +195,8 @@ def _valid_dates(columns: Columns, cells: Cells) -> Iterator[ValidDate]:
 
     months, years = spanning(1, (2, 12)), spanning(1900, (1900, 2100))
     for day in spanning(1, (29, 31)):
-        for month in sorted(
-            (index for index in months if abs(index - day) <= 2), key=lambda index: abs(index - day)
-        ):
+        neighbours = [index for index in months if abs(index - day) <= 2]
+        for month in sorted(neighbours, key=lambda index: abs(index - day)):
             year = min(
                 (index for index in years if abs(index - month) <= 2),
                 key=lambda index: abs(index - month),
@@ -210,8 +207,7 @@ def _valid_dates(columns: Columns, cells: Cells) -> Iterator[ValidDate]:
             shuffled = np.where(
                 np.arange(len(cells))[:, None] == day, np.roll(cells, cells.shape[1] // 2, axis=1), cells
             )
-            if not fact.broken(columns, cells).any() and (
-                year is not None or fact.broken(columns, shuffled).sum() > 5
-            ):
+            is_telling = year is not None or fact.broken(columns, shuffled).sum() > 5
+            if is_telling and not fact.broken(columns, cells).any():
                 yield fact
                 break

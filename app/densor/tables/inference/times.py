@@ -127,13 +127,9 @@ def fit_time(
     common = int(np.gcd.reduce(micros))
     step = next(step for step in list(_STEPS)[time.kind != "date" :] if common % round(step * 1e6) == 0)
     day = _day_of_month(present) if time.kind == "date" else None
-    steps = (
-        f"in steps of {_STEPS[step]}"
-        if day is None
-        else f"on day {day} of a month"
-        if day < 31
-        else "at month ends"
-    )
+    steps = f"in steps of {_STEPS[step]}"
+    if day is not None:
+        steps = f"on day {day} of a month" if day < 31 else "at month ends"
     first, last = (1970 + zones.months_of(np.array([present.min(), present.max()])) // 12).tolist()
     return time.changed(
         reason=reason or f"{_WHAT[time.kind]}, {steps}",

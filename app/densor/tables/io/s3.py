@@ -121,9 +121,8 @@ class S3Path:
 
     def _list(self, field: str, **arguments: str) -> Iterator[dict[str, Any]]:
         with _as_os_error(self):
-            for page in (
-                _client(BRIEF).get_paginator("list_objects_v2").paginate(Bucket=self.bucket, **arguments)
-            ):
+            paginator = _client(BRIEF).get_paginator("list_objects_v2")
+            for page in paginator.paginate(Bucket=self.bucket, **arguments):
                 yield from page.get(field, [])
 
 
@@ -149,9 +148,8 @@ class _Ranges(io.RawIOBase):
             return 0
         wanted = f"bytes={self._position}-{self._position + size - 1}"
         with _as_os_error(self._path):
-            buffer[:size] = self._path.request("get_object", BULK, Range=wanted, IfMatch=self._tag)[
-                "Body"
-            ].read()
+            answer = self._path.request("get_object", BULK, Range=wanted, IfMatch=self._tag)
+            buffer[:size] = answer["Body"].read()
         self._position += size
         return size
 

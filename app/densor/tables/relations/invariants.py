@@ -47,17 +47,15 @@ class EmptyWhen(Fact):
 
     def broken(self, columns: Columns, cells: Cells) -> Mask:
         cause, result = cells[self.cause], cells[self.result]
-        is_cause = np.isin(cause, [c for c in self.cells if c is not None]) | (
-            np.isnan(cause) & (None in self.cells)
-        )
+        is_cause = np.isin(cause, [cell for cell in self.cells if cell is not None])
+        is_cause |= np.isnan(cause) & (None in self.cells)
         return np.asarray((is_cause != np.isnan(result)) & (cause != OMITTED) & (result != OMITTED))
 
     def describe(self, columns: Columns) -> str:
         cause = columns[self.cause]
         values = cause.to_values(np.array(self.cells, np.float64))
-        listed = " or ".join("empty" if value is None else str(value) for value in values[:5]) + " or ..." * (
-            len(values) > 5
-        )
+        words = ["empty" if value is None else str(value) for value in values[:5]]
+        listed = " or ".join(words + ["..."] * (len(values) > 5))
         return f"{columns[self.result].name} is empty exactly when {cause.name} is {listed}"
 
 

@@ -39,8 +39,7 @@ class Serial(StandIn):
 
 
 class Code(StandIn):
-    """Text of one shape. Its first characters, read as a number, lie in a stretch that no real value is
-    in."""
+    """Text of one shape. Its first characters, as a number, lie in a stretch that holds no real value."""
 
     kind: Literal["code"] = "code"
     alphabets: tuple[str, ...]
@@ -68,9 +67,8 @@ class Code(StandIn):
         if is_hex and re.fullmatch("9{8}(-9{4}){3}-9{12}", shape):
             alphabets[14], alphabets[19] = "4", hexadecimal[8:12]  # A random UUID says so.
         if check:
-            alphabets[{"luhn": slice(-1, None), "iban": slice(2, 4)}[check]] = ["0"] * (
-                1 if check == "luhn" else 2
-            )
+            for place in {"luhn": (-1,), "iban": (2, 3)}[check]:
+                alphabets[place] = "0"
         if check == "iban":
             alphabets[:2] = Counter(texts.str.head(2)).most_common(1)[0][0]
         code = cls(alphabets=tuple(alphabets), check=check)
@@ -129,9 +127,8 @@ class Code(StandIn):
             chosen[:, rest] = dice.below(sizes[rest], rest + 1)
         for place in reversed(leading):
             number, chosen[:, place] = np.divmod(number, sizes[place])
-        characters = np.frombuffer("".join(self.alphabets).encode(), np.uint8)[
-            chosen + (sizes.cumsum() - sizes)
-        ]
+        joined = np.frombuffer("".join(self.alphabets).encode(), np.uint8)
+        characters = joined[chosen + (sizes.cumsum() - sizes)]
         codes = _checked(as_text(characters), self.check)
         # Past the shape's last free value, codes grow longer rather than repeat.
         laps = pl.Series(dice.index // slots)
@@ -143,8 +140,7 @@ def shapes_of(texts: pl.Series) -> pl.Series:
 
 
 def _alphabets(shape: str, characters: np.ndarray, by_class: dict[str, str]) -> list[str]:
-    """A character that all values share stays, unless too few values vouch for it or it only pads a
-    number."""
+    """A character that all values share stays, unless too few vouch for it or it only pads a number."""
     is_fixed = (characters == characters[0]).all(axis=0) & (len(characters) >= PRIVACY_FLOOR)
     for place in reversed(range(len(shape) - 1)):
         is_fixed[place] &= not (

@@ -37,21 +37,17 @@ class Words(StandIn):
         )
 
     def make(self, dice: Dice) -> pl.Series:
-        lengths, places = (
-            np.array(self.lengths)[dice.below(len(self.lengths), 0)],
-            np.arange(max(self.lengths)),
-        )
+        lengths = np.array(self.lengths)[dice.below(len(self.lengths), 0)]
+        places = np.arange(max(self.lengths))
         noise = dice.bits(np.arange(1, len(places) // 8 + 2)).view(np.uint8)[:, : len(places)]
-        letters = np.frombuffer(_CONSONANTS + _VOWELS, np.uint8)[
-            (noise & 15) + (places % 2 * 16).astype(np.uint8)
-        ]
+        alphabet = np.frombuffer(_CONSONANTS + _VOWELS, np.uint8)
+        letters = alphabet[(noise & 15) + (places % 2 * 16).astype(np.uint8)]
         # Only every third place can be a space, so no word is a single letter.
         is_space = (places % 3 == 2) & (noise >> 4 < 48 * self.spaces) & (places < lengths[:, None] - 2)
         letters[is_space] = ord(" ")
         if self.case != "lower":
-            letters[:, : 1 if self.case == "title" else None] &= np.where(is_space, 0xFF, 0xDF).astype(
-                np.uint8
-            )[:, : 1 if self.case == "title" else None]
+            capitals = slice(1 if self.case == "title" else None)
+            letters[:, capitals] &= np.where(is_space, 0xFF, 0xDF).astype(np.uint8)[:, capitals]
         return as_text(letters * (places < lengths[:, None]))
 
 

@@ -191,13 +191,11 @@ def _from_digits(text: str, format: str | None) -> datetime | None:
 
 
 def _in_numbers(text: str, order: str | None, stated: bool) -> tuple[str, int, int] | None:
-    if found := re.fullmatch(
-        r"([0-9]{4})([-/.]|[年년] ?)([0-9]{1,2})(?:\2|[月월] ?)([0-9]{1,2})[日일]?", text
-    ):
+    year_first = r"([0-9]{4})([-/.]|[年년] ?)([0-9]{1,2})(?:\2|[月월] ?)([0-9]{1,2})[日일]?"
+    if found := re.fullmatch(year_first, text):
         return found[1], int(found[3]), int(found[4])
-    if found := re.fullmatch(r"([0-9]{1,2})\. ?([0-9]{1,2})\. ?([0-9]{4})", text) or re.fullmatch(
-        r"([0-9]{2})\.([0-9]{2})\.([0-9]{2})", text
-    ):
+    dotted, short = r"([0-9]{1,2})\. ?([0-9]{1,2})\. ?([0-9]{4})", r"([0-9]{2})\.([0-9]{2})\.([0-9]{2})"
+    if found := re.fullmatch(dotted, text) or re.fullmatch(short, text):
         return found[3], int(found[2]), int(found[1])
     if not (found := re.fullmatch(_YEAR_LAST.format("[0-9]{1,2}", "[0-9]{1,2}"), text)):
         return None

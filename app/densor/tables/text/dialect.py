@@ -125,8 +125,7 @@ def _settled(clues: Clues, shown: Mapping[str, int]) -> Spelling:
 
 
 def check_agrees(spelling: Spelling, text: pl.Series) -> None:
-    """For rows past the survey. Refuses those whose doubtful values their own sure ones would read
-    otherwise."""
+    """For rows past the survey. Refuses doubtful values that their own sure ones would read otherwise."""
     if spelling.any_departs(text):
         clues = Clues(spelling.changed(stated=True), text)
         _settled(clues, clues.sure)

@@ -62,9 +62,8 @@ class Written(NamedTuple):
 
 
 def _is_unit(word: str) -> bool:
-    if word == "%" or (
-        len(word) <= 4 and not any(map(str.isdigit, word)) and "Sc" in map(unicodedata.category, word)
-    ):
+    is_short = len(word) <= 4 and not any(map(str.isdigit, word))
+    if word == "%" or (is_short and "Sc" in map(unicodedata.category, word)):
         return True
     from densor.tables.text.locales import is_currency  # Its tables take a fifth of a second to load.
 

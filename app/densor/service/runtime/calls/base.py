@@ -1,5 +1,4 @@
-"""What all calls share. They are plain functions from records to rows, and know nothing of threads or
-HTTP."""
+"""What all calls share. They are functions from records to rows, and know nothing of threads or HTTP."""
 
 import copy
 import hashlib
