@@ -6,7 +6,7 @@ from pathlib import Path
 from distributed import Client, KilledWorker, as_completed
 
 from densor.batch.jobs import Job, Task
-from densor.batch.local import Report, write_counted
+from densor.batch.local import OnProgress, write_counted
 from densor.batch.parts import part_name, replacing_folder
 from densor.batch.totals import Totals
 from densor.engine.threads import set_threads
@@ -20,7 +20,7 @@ _CONNECT_SECONDS = 10
 
 
 def run(
-    job: Job, stored: StoredVersion, device: Device, output: Address, scheduler: str, report: Report
+    job: Job, stored: StoredVersion, device: Device, output: Address, scheduler: str, report: OnProgress
 ) -> None:
     """Writes a folder of Parquet parts, one for each task, whose names keep the order of the rows."""
     table, version = stored.table(), (stored.path.absolute(), stored.digest, device)

@@ -12,16 +12,16 @@ from densor.schemas.choices import Device
 from densor.tables.io.addresses import Address
 from densor.tables.io.writing import check_output, write_batches
 
-Report = Callable[[Totals], None]
+OnProgress = Callable[[Totals], None]
 
 
-def run(job: Job, stored: StoredVersion, device: Device, output: Address, report: Report) -> None:
+def run(job: Job, stored: StoredVersion, device: Device, output: Address, report: OnProgress) -> None:
     check_output(output, job.files)
     with job.whole(stored.load(device)) as batches:
         write_counted(batches, output, report)
 
 
-def write_counted(batches: Batches, output: Address, report: Report) -> None:
+def write_counted(batches: Batches, output: Address, report: OnProgress) -> None:
     """Writes a job's batches, and reports each."""
 
     def counted(made: Iterable[tuple[pl.DataFrame, Totals]]) -> Iterator[pl.DataFrame]:

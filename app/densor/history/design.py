@@ -16,7 +16,7 @@ from densor.tables.columns.base import Column
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
 from densor.tables.columns.time import HOUR, Time
-from densor.tables.events import AT_ONCE, LATER, MOST_TRACKED, NEVER, Entity, Events, Outcome, Summary
+from densor.tables.events import AT_ONCE, LATER, MOST_TRACKED, NEVER, Entity, Events, OutcomeKind, Summary
 from densor.tables.inference.headers import names_a_key
 from densor.tables.inference.numbers import fit_number
 from densor.tables.labelling import Labelling
@@ -31,6 +31,9 @@ LEAST_HORIZON = 90 * DAY
 
 _MOST_NUMBERS, _MOST_CONTEXT_LABELS = 3, 64
 _LEAST_RECURRENCE = 1.5
+_REAL_KINDS = (
+    "last gap", "usual gap", "usual", "spread", "last", "deviation", "recent", "time left", "time left now",
+)  # fmt: skip
 
 
 def with_events(table: Table, frame: pl.DataFrame, options: TrainOptions, inherited: Sequence[str]) -> Table:
@@ -158,7 +161,7 @@ def _outcomes(
     windows: Sequence[float],
     time: Time,
 ) -> Iterator[Summary]:
-    def summary(kind: Outcome, column: int = 0, window: float = 0.0) -> Summary:
+    def summary(kind: OutcomeKind, column: int = 0, window: float = 0.0) -> Summary:
         return Summary(kind=kind, entity=entity, column=column, window=window)
 
     _, middle, long, longest = windows
@@ -235,7 +238,7 @@ def _with_tail(summary: Summary, values: Floats) -> Summary:
 
 
 def _column(table: Table, summary: Summary, values: Floats) -> Column:
-    is_outcome = summary.kind in get_args(Outcome)
+    is_outcome = summary.kind in get_args(OutcomeKind)
     fields: dict[str, Any] = {
         "name": name_of(table, summary),
         "summary": "outcome" if is_outcome else "context",
@@ -246,17 +249,7 @@ def _column(table: Table, summary: Summary, values: Floats) -> Column:
         return Labels.model_validate({"labels": (LATER, AT_ONCE, NEVER), "nullable": True, **fields})
     if summary.kind in ("last", "commonest") and isinstance(source, Labels):
         return source.changed(nullable=True, pooled=source.pooled or 1, **fields)
-    is_real = summary.kind in (
-        "last gap",
-        "usual gap",
-        "usual",
-        "spread",
-        "last",
-        "deviation",
-        "recent",
-        "time left",
-        "time left now",
-    )
+    is_real = summary.kind in _REAL_KINDS
     step = 0.0 if is_real else {"known share": 0.01, "known since": 0.1}.get(summary.kind, 1.0)
     # Only counts get point masses: a value that one entity repeats must not be remembered.
     return fit_number(np.r_[values, NULL], step=step, masses=not is_real, **fields)

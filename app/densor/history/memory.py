@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from densor.history.log import EVENT, Hashes, Log, Recorder, in_order
-from densor.history.stores.base import HistoryUnavailableError, Pieces, Rewrite, Store
+from densor.history.stores.base import HistoryUnavailableError, Rewrite, Store, Stored
 from densor.history.stores.opening import open_store
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.settings import Settings
@@ -87,7 +87,7 @@ class Memory:
                 holders = [] if store.rewrite(rewrites, recorder.events.horizon) else holders
         return erased
 
-    def _append(self, pieces: Mapping[int, bytes], seconds: float) -> dict[int, Pieces]:
+    def _append(self, pieces: Mapping[int, bytes], seconds: float) -> dict[int, Stored]:
         items, found = list(pieces.items()), []
         for start in range(0, len(items), _KEYS_AT_ONCE):
             checkpoint()
@@ -126,7 +126,7 @@ def _by_key(log: Log, keys: Hashes, most: int) -> dict[int, bytes]:
     return {key: data[start:end] for key, (start, end) in zip(distinct.tolist(), spans, strict=True)}
 
 
-def _compacted(pieces: Pieces, most: int, horizon: float) -> bytes:
+def _compacted(pieces: Stored, most: int, horizon: float) -> bytes:
     log = np.frombuffer(b"".join(pieces), EVENT)
     log = in_order(log, np.ones(len(log), np.uint64))[0][-most:]
     # One event with a date far in the future must not make all the others old.

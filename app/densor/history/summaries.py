@@ -16,11 +16,9 @@ from densor.schemas.layout import NULL, OMITTED, Floats, Mask
 from densor.tables.columns import zones
 from densor.tables.columns.number import Number
 from densor.tables.columns.time import Time
-from densor.tables.events import Summary, Timing
-from densor.tables.stand_ins.base import mixed
+from densor.tables.events import Summary, TimingKind
+from densor.tables.stand_ins.base import Indices, mixed
 from densor.tables.text.dates import DAY
-
-Places = NDArray[np.intp]
 
 LATEST = 16
 """The commonest label, and how many different ones there were, go by so many events."""
@@ -38,7 +36,9 @@ def summarise(
     own = [summary for summary in recorder.events.summaries if summary.entity == entity]
     with np.errstate(invalid="ignore", divide="ignore"):
         values = np.array([view.of(summary) for summary in own], np.float64).reshape(len(own), len(now))
-    is_told = np.array([[summary.kind not in get_args(Timing) or summary.kind == "gap"] for summary in own])
+    is_told = np.array(
+        [[summary.kind not in get_args(TimingKind) or summary.kind == "gap"] for summary in own]
+    )
     return np.where(is_told, np.where(now["omitted"] >> entity & 1, OMITTED, values), NULL)
 
 
@@ -72,17 +72,17 @@ class _View:
         self.is_anomaly = self.past["verdict"] == KNOWN_ANOMALY
         self.z = cache(self._z)
 
-    def _before(self, times: Floats, side: str = "left") -> Places:
+    def _before(self, times: Floats, side: str = "left") -> Indices:
         return self._line.searchsorted(self._start + 1j * times, side)  # type: ignore[no-any-return]
 
-    def _since(self, seconds: float) -> Places:
+    def _since(self, seconds: float) -> Indices:
         return self._before(self.time - seconds).clip(self.first, self.end)
 
-    def _sum(self, values: Floats | Mask, first: Places, end: Places) -> Floats:
+    def _sum(self, values: Floats | Mask, first: Indices, end: Indices) -> Floats:
         running = np.concatenate([[0], np.rint(values * _UNIT).astype(np.int64).cumsum()])
         return np.asarray((running[end] - running[first]) / _UNIT)
 
-    def _latest(self, values: NDArray[np.generic], first: Places) -> tuple[NDArray[np.generic], Mask]:
+    def _latest(self, values: NDArray[np.generic], first: Indices) -> tuple[NDArray[np.generic], Mask]:
         """(LATEST, rows): the last few values, newest first, and which of them exist."""
         places = self.end - 1 - np.arange(LATEST)[:, None]
         return values[places.clip(-1)], places >= first
@@ -93,7 +93,7 @@ class _View:
         bits, has_value = self.recorder.values(self.now if of_now else self.past, column)
         return number.to_z(np.where(has_value, bits.view(np.float32), 0)).clip(-30, 30) * has_value, has_value
 
-    def _mean(self, column: int, first: Places) -> tuple[Floats, Floats]:
+    def _mean(self, column: int, first: Indices) -> tuple[Floats, Floats]:
         z, has_value = self.z(column)
         count = self._sum(has_value, first, self.end)
         return self._sum(z, first, self.end) / count, count
@@ -217,7 +217,7 @@ class _View:
         )
         return np.nan_to_num(self._times_seen(earlier, own, own > 0))
 
-    def _known(self, window: float) -> tuple[Places, Places]:
+    def _known(self, window: float) -> tuple[Indices, Indices]:
         """The events whose labels are old enough to count, as far back as the window."""
         end = self._before(self.time - self.events.label_delay, "right").clip(self.first, self.end)
         return np.minimum(self._since(self.events.label_delay + window), end), end

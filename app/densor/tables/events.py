@@ -17,13 +17,13 @@ FREE_EXCESS, EXCESS_WEIGHT = 2.3, 6.0
 """One event in a hundred is past the first. The second lets history outweigh the other signals, and was
 chosen on the week before the card benchmark's test week."""
 
-Context = Literal["earlier", "last gap", "usual gap", "last hour", "usual", "spread", "last", "commonest"]
+ContextKind = Literal["earlier", "last gap", "usual gap", "last hour", "usual", "spread", "last", "commonest"]
 """Of earlier events alone. The density is conditional on them."""
 
-Timing = Literal["time left", "gap", "time left now", "next"]
+TimingKind = Literal["time left", "gap", "time left now", "next"]
 """What lets a history be drawn to its end. All but the gap look ahead, so a score is never told them."""
 
-Outcome = Literal[
+OutcomeKind = Literal[
     "count", "deviation", "recent", "seen", "distinct", "partner seen", "partners", "repeat",
     "known share", "known run", "known since",
 ]  # fmt: skip
@@ -34,7 +34,7 @@ LATER, AT_ONCE, NEVER = range(3)
 
 
 class Summary(Frozen):
-    kind: Context | Timing | Outcome
+    kind: ContextKind | TimingKind | OutcomeKind
     entity: int = 0
     column: int = 0
     """One of the table's columns or, for a partner, another entity."""

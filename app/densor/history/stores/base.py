@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from densor.schemas.errors import DensorError
 
-Pieces = list[bytes]
+Stored = list[bytes]
 
 TIMEOUT_SECONDS = 2.0
 
@@ -18,14 +18,14 @@ class Rewrite(NamedTuple):
     """One piece, or none, in place of a key's first pieces."""
 
     key: int
-    old: Pieces
+    old: Stored
     new: bytes
 
 
 class Store(Protocol):
     """Each call is atomic, has lasted once it returns, and may come from any thread or process."""
 
-    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Pieces]:
+    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Stored]:
         """Adds each piece that is not empty, to expire after `seconds`, and returns all of each key's."""
 
     def rewrite(self, rewrites: Sequence[Rewrite], seconds: float) -> bool:

@@ -9,7 +9,7 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from densor.history.stores.base import TIMEOUT_SECONDS, HistoryUnavailableError, Pieces, Rewrite
+from densor.history.stores.base import TIMEOUT_SECONDS, HistoryUnavailableError, Rewrite, Stored
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class RedisStore:
         scripts = map(self._redis.register_script, (_APPEND, _REWRITE, _HOLDING))
         self._append, self._rewrite, self._holding = scripts
 
-    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Pieces]:
+    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Stored]:
         with _as_unavailable():
             return list(self._append(list(map(_name, pieces)), [math.ceil(seconds), *pieces.values()]))
 

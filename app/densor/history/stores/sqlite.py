@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from densor.history.stores.base import TIMEOUT_SECONDS, HistoryUnavailableError, Pieces, Rewrite
+from densor.history.stores.base import TIMEOUT_SECONDS, HistoryUnavailableError, Rewrite, Stored
 
 _SET_UP = """
 PRAGMA journal_mode = WAL;
@@ -37,7 +37,7 @@ class SqliteStore:
         self._path, self._lock, self._sweeps = path, threading.Lock(), count(time.time_ns())
         self._connection: sqlite3.Connection | None = None
 
-    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Pieces]:
+    def append(self, pieces: Mapping[int, bytes], seconds: float) -> list[Stored]:
         now = time.time()
         added = [(key - _SIGNED, now + seconds, piece) for key, piece in pieces.items() if piece]
         with self._transaction(writes=bool(added)) as database:
