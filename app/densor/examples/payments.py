@@ -25,7 +25,7 @@ _SHOPS = pl.DataFrame(
 
 
 def payments(first_day: date, rows: int = 10_000) -> pl.DataFrame:
-    """Four weeks of payments, by the same customers whenever `rows` is the same. About 1% are fraud.
+    """Four weeks of payments, by the same customers whenever `rows` is the same. 1 to 2% are fraud.
 
     A stolen card pays several times within an hour or so, far from its usual shops. A skimmed terminal's
     payments look like any other, and show only once the first of them have been labelled.
@@ -52,8 +52,11 @@ def payments(first_day: date, rows: int = 10_000) -> pl.DataFrame:
         rng.lognormal(0.7, 0.5, len(theft)),
     )
     seconds[stolen] = rng.uniform(0, (DAYS - 1) * DAY, thefts)[theft] + rng.exponential(1500, len(theft))
-    is_skimmed = np.isin(terminal, rng.choice(terminals, round(SKIMMED_SHARE * terminals), replace=False))
-    is_fraud = (np.arange(rows) < len(stolen)) | (is_skimmed & (seconds > 7 * DAY))
+
+    # Terminals take turns at being skimmed for four weeks. A turn can span two tables.
+    turn, cycle = town.permutation(terminals) / terminals, DAYS / SKIMMED_SHARE
+    is_skimmed = ((first_day.toordinal() + seconds / DAY) / cycle - turn[terminal]) % 1 < SKIMMED_SHARE
+    is_fraud = (np.arange(rows) < len(stolen)) | is_skimmed
 
     start, shop = datetime.combine(first_day, time(), UTC).timestamp(), shops[terminal]
     frame = pl.DataFrame(
