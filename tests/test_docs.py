@@ -1,6 +1,7 @@
 """The manual's examples run, each page from top to bottom, and its links lead somewhere.
 
 A page's `python` blocks run, as do the `densor` and `curl` commands in its `sh` blocks, with short training.
+What needs a database server, a bucket or a cluster is in `text` blocks.
 """
 
 import re
@@ -50,8 +51,9 @@ def commands(code):
 
 def run_densor(command):
     _, *arguments = shlex.split(command, comments=True)
+    trains = arguments[0] in ("train", "scan")
     with pytest.raises(SystemExit) as exit:
-        run([*arguments, "--max-time", str(TRAINING_SECONDS)] if arguments[0] == "train" else arguments)
+        run([*arguments, "--max-time", str(TRAINING_SECONDS)] if trains else arguments)
     assert exit.value.code == 0, command
 
 
@@ -65,12 +67,14 @@ def run_curl(command):
 def clone(tmp_path, monkeypatch, penguins_model):
     """A folder like a clone in which the demo has run."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     densor.save(penguins_model, "penguins")
     for folder in ("app", "models/recipes"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     return tmp_path
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:mlflow")
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, clone):
     names = {}

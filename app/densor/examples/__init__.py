@@ -1,4 +1,4 @@
-"""The table that the demo trains on. README.md beside it gives the credit."""
+"""The tables of the demo and the manual. README.md beside this file gives the credit."""
 
 from pathlib import Path
 
