@@ -1,7 +1,7 @@
 """The manual's examples run, each page from top to bottom, and its links lead somewhere.
 
-A page's `python` blocks run, as do the `densor` and `curl` commands in its `sh` blocks, with short training.
-What needs a database server, a bucket or a cluster is in `text` blocks.
+A page's `python` blocks run, as do the `densor` and `curl` commands in its `sh` blocks, with short training
+and few payments. What needs a database server, a bucket or a cluster is in `text` blocks.
 """
 
 import re
@@ -9,18 +9,19 @@ import shlex
 import shutil
 import subprocess
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
 import densor
 from densor.cli.main import run
+from densor.examples.payments import payments
 from tests.servers import running
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TRAINING_SECONDS = 1
+TRAINING_SECONDS, PAYMENTS = 1, 2500
 
 
 def examples(page):
@@ -68,6 +69,7 @@ def clone(tmp_path, monkeypatch, penguins_model):
     """A folder like a clone in which the demo has run."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setattr("densor.examples.payments.payments", partial(payments, rows=PAYMENTS))
     densor.save(penguins_model, "penguins")
     for folder in ("app", "models/recipes"):
         (tmp_path / folder).symlink_to(ROOT / folder)
