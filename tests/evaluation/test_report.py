@@ -120,6 +120,12 @@ def test_labels_that_the_score_cannot_find_count_against_it(model):
     assert "Scoring: not to be used\n- It does not find" in str(evaluate(model, rows, "fraud"))
 
 
+def test_an_excess_of_alerts_at_a_small_alpha_is_noted(model):
+    verdict = evaluate(model, payments(4000, 3, 45).drop("fraud")).scoring
+    assert verdict.grade == Grade.SOUND
+    assert re.search(r"At alpha 0.001, 1\.\d% are flagged", str(verdict))
+
+
 def with_card(model, **changes):
     return Model(model.likelihood, model.detector, model.card.model_copy(update=changes))
 

@@ -16,6 +16,8 @@ ENOUGH_ROWS = 300
 LARGE_SHIFT = 0.2
 """A bell curve moved by half its deviation."""
 JUDGED_ALPHAS = (USUAL_ALPHA, 0.05)
+SMALL_ALPHA = 0.001
+"""An excess here gets only a note: a few unlabelled anomalies are enough to make one."""
 MANY_ALARMS, FLOOD = 2, 10
 """As multiples of alpha."""
 GOOD_AUROC, GOOD_LIFT = 0.7, 5
@@ -30,7 +32,8 @@ CLOSE, COPIED = 0.6, 0.75
 def scoring_verdict(found: Evaluation) -> Verdict:
     short = cut_short(found.model)
     little = learned_little(found.model, found.gain.value) if not (short or _differs(found)) else []
-    findings = *short, *little, *_history(found), *_file(found), _false_alarms(found), *_labels(found)
+    alarms = _false_alarms(found), *_far_tail(found)
+    findings = *short, *little, *_history(found), *_file(found), *alarms, *_labels(found)
     return Verdict("Scoring", _worst_first(findings), "Use it, at an alpha whose alerts you can review.")
 
 
@@ -124,11 +127,24 @@ def _false_alarms(found: Evaluation) -> Finding:
     return Finding(grade, why, advice, "false alarms")
 
 
+def _far_tail(found: Evaluation) -> Iterator[Finding]:
+    share = found.levels[SMALL_ALPHA].false_alarms
+    if share.low > MANY_ALARMS * SMALL_ALPHA and not _exceeded_alphas(found):
+        why = f"At alpha {SMALL_ALPHA}, {percent(share.value)} are flagged, far more than {SMALL_ALPHA:.1%}."
+        yield Finding(Grade.SOUND, why, "Read the most unusual rows, and choose a small alpha by its alerts.")
+
+
 def _labels(found: Evaluation) -> Iterator[Finding]:
     if found.detection is None:
         yield Finding(Grade.SOUND, "With no labels, what it catches is untested.", "Pass --label to test it.")
         return
-    yield _ranking(found.detection)._replace(figure="ranking")
+    if _differs(found):
+        advice = "Judge that again once the file and the model agree."
+    elif found.model.card.options.label:
+        advice = "Train on more labelled rows, or add the columns that tell these anomalies apart."
+    else:
+        advice = "Train with --label, or add the columns that tell these anomalies apart."
+    yield _ranking(found.detection, advice)._replace(figure="ranking")
     if found.learned_label:
         yield Finding(
             Grade.SOUND,
@@ -138,10 +154,9 @@ def _labels(found: Evaluation) -> Iterator[Finding]:
         )
 
 
-def _ranking(ranking: Detection) -> Finding:
+def _ranking(ranking: Detection, advice: str) -> Finding:
     auroc, lift = ranking.auroc, ranking.average_precision.times(1 / ranking.rate)
     figures = f"AUROC {auroc.value:.2f}, and {lift.value:.1f} times the precision of a random order"
-    advice = "Train with --label, or add the columns that tell these anomalies apart."
     if auroc.low >= GOOD_AUROC or lift.low >= GOOD_LIFT:
         return Finding(Grade.SOUND, f"It ranks the known anomalies well above chance: {figures}.")
     if auroc.high < CHANCE_AUROC and lift.high < CHANCE_LIFT:
