@@ -68,3 +68,9 @@ def test_a_growing_history_is_no_drift_but_larger_amounts_are(model, periods, fa
     cells = model.parse(later.with_columns(pl.col("amount") * factor), earlier)
     found = model.drift_report(model.detector.drift.count(cells, model.score_cells(cells).p_value))
     assert ([column.name for column in found.columns if column.moved], found.drifted) == (moved, bool(moved))
+
+
+def test_a_lost_entity_is_drift_under_its_own_name(model, periods):
+    cells = model.parse(periods[1].drop("customer"))
+    found = model.drift_report(model.detector.drift.count(cells, model.score_cells(cells).p_value))
+    assert {c.name: c.moved for c in found.columns} == {"customer": True, "time": False, "amount": False}

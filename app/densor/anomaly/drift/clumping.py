@@ -5,20 +5,18 @@ from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from densor.anomaly.drift.counter import DriftCounter, marks_of
 from densor.anomaly.rows import Fold, Persons
 from densor.schemas.layout import Cells, Floats
+from densor.tables.stand_ins.base import Indices
 from densor.tables.text.dates import DAY
 
 MEASURED_ROWS, FEWEST_MEASURED_PEOPLE = 10_000, 200
 """Fewer people overstate a design effect by more than half."""
 SCORES = -1
 """Their place after the columns."""
-
-Classes = NDArray[np.intp]
 
 
 class Clumping(BaseModel):
@@ -53,7 +51,7 @@ class Clumping(BaseModel):
         return rows / float(np.interp(rows, [0, self.rows], self.effects[place])) if self.effects else rows
 
 
-def design_effect(classes: Classes, clumps: Persons) -> float:
+def design_effect(classes: Indices, clumps: Persons) -> float:
     """The largest of Rao and Scott's generalised design effects, and at least 1. Class -1 does not count.
 
     A chi-squared statistic that is divided by it errs on the side of chance.
@@ -68,7 +66,7 @@ def design_effect(classes: Classes, clumps: Persons) -> float:
     return max(float(np.linalg.eigvalsh(residuals.T @ residuals)[-1]), 1.0)
 
 
-def _tested(counter: DriftCounter, cells: Cells) -> Iterator[list[Classes]]:
+def _tested(counter: DriftCounter, cells: Cells) -> Iterator[list[Indices]]:
     """For each column, the rows' classes in each of its tests."""
     encoded, bins = counter.table.encode(cells), counter.bins
     found = bins(torch.from_numpy(encoded.state), torch.from_numpy(encoded.centre)).numpy()

@@ -81,7 +81,15 @@ class Drift(DriftCounter):
             histogram=[shares[:tenth].sum(), *shares[tenth:]],
         )
         untested = {variable for variable, _ in clock}
-        columns = [self._column(index, sides, noise, untested) for index in range(len(self.table.names))]
+        # An entity is no column, but its first summary is omitted whenever it is.
+        places = [
+            *range(len(self.table.own_columns)),
+            *(self.table.events.firsts if self.table.events else ()),
+        ]
+        columns = [
+            self._column(name, index % len(self.table.columns), sides, noise, untested)
+            for name, index in zip(self.table.asked_for, places, strict=True)
+        ]
         columns.sort(key=_severity, reverse=True)
         drifted = scores.moved or columns[0].moved
         return DriftReport(records=records, drifted=drifted, scores=scores, columns=columns)
@@ -99,7 +107,7 @@ class Drift(DriftCounter):
                     clock.append((variable, tuple((odds / odds.max()).round(1).tolist())))
         return tuple(clock)
 
-    def _column(self, index: int, sides: Sides, noise: float, untested: set[int]) -> ColumnDrift:
+    def _column(self, name: str, index: int, sides: Sides, noise: float, untested: set[int]) -> ColumnDrift:
         column = self.table.columns[index]
         marked = [self.marked(side, index) for side in sides]
         omitted, empty, unseen = (Sides(*own) for own in zip(*marked, strict=True))
@@ -113,12 +121,12 @@ class Drift(DriftCounter):
             values = Sides(*(self.split(side)[2][self.bins.present(variable)] for side in sides))
             classes = self.classes(variable, values.expected)
             tested.append(Sides(*(np.bincount(classes, side) for side in values)))
-        tests = len(tested) * len(self.table.names)
+        tests = len(tested) * len(self.table.asked_for)
         changes = [compare(own, partial(self.clumping.worth, index), noise, tests) for own in tested]
         recent, _, normal = (own[:, 0] / max(own[0].sum(), 1) for own in marked)
         return ColumnDrift(
             **max(changes, key=_severity).model_dump(),
-            name=column.name,
+            name=name,
             missing=recent[0],
             null=recent[1],
             unseen=recent[2],
