@@ -1,5 +1,6 @@
 """A model of events: each entity's time line, and where its events come from."""
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect
 
@@ -29,7 +30,8 @@ def test_the_record_lies_on_its_entitys_remembered_time_line_and_adds_nothing(pa
     ]
     choose(page, "cards")
     server.http.post("/events", json={"model": "cards", "records": records}).raise_for_status()
-    expect(page.locator("#history")).to_contain_text("has no history, so it is judged as new")
+    field(page, "customer").fill("nobody")
+    expect(page.locator("#history")).to_contain_text("nobody has no history, so it is judged as new")
     field(page, "customer").fill("007")
     field(page, "time").fill("2024-01-07T10:00:00")
     expect(page.locator("#history")).to_contain_text("007: 3 earlier events, 1 not earlier")
@@ -39,21 +41,30 @@ def test_the_record_lies_on_its_entitys_remembered_time_line_and_adds_nothing(pa
     assert len(remembered(server, "007")) == 4
 
 
-def test_a_row_of_a_file_keeps_its_history_and_its_risk(page, server, tmp_path):
-    EVENTS.rename(str.upper).write_csv(tmp_path / "cards.csv", separator=";")
+def test_a_row_of_a_file_keeps_its_whole_history_and_its_risk(page, server, tmp_path):
+    customer = EVENTS["customer"].mode().min()
+    own = EVENTS.filter(customer=customer)
+    large = own.tail(1).with_columns(pl.col("time").dt.offset_by("1h"), amount=9999.99, fraud=None)
+    # One event is both remembered and in the file.
+    rows = pl.concat(
+        [large, own[5:], EVENTS.filter(pl.col("customer") != customer)[:200]], how="vertical_relaxed"
+    )
+    rows.rename(str.upper).write_csv(tmp_path / "cards.csv", separator=";", decimal_comma=True)
     choose(page, "cards")
+    sent = {"content": own[:6].write_csv(), "headers": {"Content-Type": "text/csv"}}
+    server.http.post("/events?model=cards", **sent).raise_for_status()
     upload(page, tmp_path / "cards.csv")
-    row, risk = (page.locator(f"#upload td {part}").first.inner_text() for part in ("button", "b"))
-    own = EVENTS.row(int(row.replace(",", "")) - 1, named=True)
-    earlier = EVENTS.filter(EVENTS["time"] < own["time"], customer=own["customer"]).height
-    page.get_by_role("button", name="Open row").first.click()
-    settled(page, "#score", own["customer"])
-    expect(page.locator("#risk")).to_have_text(risk)
-    expect(page.locator("#history")).to_contain_text(f"{own['customer']}: {earlier} earlier event")
+    opener = page.get_by_role("button", name="Open row 1", exact=True)
+    risk = page.get_by_role("row").filter(has=opener).locator("b").inner_text()
+    opener.click()
+    settled(page, "#score", "9999.99")
+    assert float(page.locator("#risk").inner_text()) == pytest.approx(float(risk), abs=0.011)
+    expect(page.locator("#history")).to_contain_text(f"{customer}: {own.height} earlier events")
+    expect(page.locator("#distribution .marker")).to_contain_text("9999.99")
 
-    press(page, "Use what the server remembers")
-    expect(page.locator("#history")).to_contain_text("has no history")
-    assert remembered(server, own["customer"]) == []
+    press(page, "Use only what the server remembers")
+    expect(page.locator("#history")).to_contain_text(f"{customer}: 6 earlier events")
+    assert len(remembered(server, customer)) == 6
 
 
 def test_a_drawn_record_comes_with_a_history(page):

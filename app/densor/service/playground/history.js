@@ -1,5 +1,6 @@
 // Each entity's events on a time line, with this record on it. The page only reads history, and adds none.
 
+import { send } from "./api.js";
 import { $, button, el, quiet, table } from "./dom.js";
 import { cell, counted } from "./format.js";
 import { Panel } from "./panel.js";
@@ -12,20 +13,33 @@ const CHARACTER_PIXELS = 8;
 
 const panel = new Panel("#history");
 
-/** `past` is { records, source } if it stands in for what the server remembers, and `drop` ends that. */
+/** `drop` leaves only what the server remembers, without the `past` of a file or a sample. */
 export function showHistory(model, record, plotted, past, drop) {
   $("#history").hidden = !model.events;
   if (!model.events) return;
-  const back = button("Use what the server remembers", drop, { className: "plain" });
-  $("#history-source").replaceChildren(
-    ...(past ? [`from ${past.source} · `, back] : ["as the server remembers it"]),
-  );
-  const json = { model: model.reference, records: [record], history: past?.records };
-  panel.show({ path: "history", json }, ({ results: [byEntity] }) => [
-    ...model.events.entities.flatMap((name) => entity(model, record, plotted, name, byEntity[name])),
-    Object.values(byEntity).every((events) => !events.length) &&
-      quiet("To see a history, name an entity that has one, open a row of a file, or draw another record."),
-  ]);
+  const back = button("Use only what the server remembers", drop, { className: "plain" });
+  const source = past && `from ${past.source}${past.isAdded ? " and the server" : ""} · `;
+  $("#history-source").replaceChildren(...(past ? [source, back] : ["as the server remembers it"]));
+  const json = { model: model.reference, records: [record] };
+  panel.show({ path: "history", json: { ...json, history: past?.records } }, async (answer, signal) => {
+    const remembered = past?.isAdded && (await send({ path: "history", json }, signal));
+    const { entities } = model.events;
+    const events = entities.map((name) =>
+      union(answer.results[0][name], remembered?.results?.[0][name] ?? []),
+    );
+    return [
+      ...entities.flatMap((name, place) => entity(model, record, plotted, name, events[place])),
+      events.every(({ length }) => !length) &&
+        quiet("To see a history, name an entity that has one, open a row of a file, or draw another record."),
+    ];
+  });
+}
+
+/** A file's rows may also be remembered. */
+function union(own, others) {
+  const key = ({ time, values }) => JSON.stringify([time, values]);
+  const known = new Set(own.map(key));
+  return [...others.filter((event) => !known.has(key(event))), ...own];
 }
 
 function entity(model, record, plotted, name, events) {
@@ -35,7 +49,7 @@ function entity(model, record, plotted, name, events) {
   const scale = scaleOf(columnOf(model, model.events.time));
   const time = record[model.events.time];
   const now = scale.reads(time) ? scale.place(time) : undefined;
-  const placed = events.map((event) => ({ ...event, x: scale.place(event.time) }));
+  const placed = events.map((event) => ({ ...event, x: scale.place(event.time) })).sort((a, b) => a.x - b.x);
   const later = placed.filter(({ x }) => x >= now).length;
   const anomalies = events.filter(({ anomaly }) => anomaly).length;
   const height = [plotted, ...model.columns].find((column) => isQuantity(column, events));
@@ -48,7 +62,7 @@ function entity(model, record, plotted, name, events) {
   return [
     el("p", {}, el("b", {}, title), `: ${text}`),
     timeLine(placed, { x: now, values: record }, height, scale.axis, `${title}: ${text}`),
-    listing(title, events, model.events.time, scale),
+    listing(title, placed, model.events.time, scale),
   ];
 }
 

@@ -14,12 +14,13 @@ const panel = new Panel("#score");
 // Trying values out is no traffic, and must not count as drift.
 const UNMONITORED = { monitor: false };
 
-/** `request` holds the model, and any history. */
-export function showScore(request, editor) {
+/** Records that are sent together are each other's history, on top of what the server remembers. */
+export function showScore(model, editor, past) {
   const record = editor.read();
   editor.mark([]);
   if (!Object.keys(record).length) return panel.clear(quiet("Fill in at least one field."));
-  const json = { ...request, records: [record], explain: true };
+  const [history, others] = past?.isAdded ? [undefined, past.records] : [past?.records, []];
+  const json = { model: model.reference, history, records: [record, ...others], explain: true };
   panel.show({ path: "log_prob", json, query: UNMONITORED }, ({ results: [score] }) => {
     const reasons = mainReasons(score);
     if (score.anomaly) editor.mark(reasons.map(({ column }) => column));

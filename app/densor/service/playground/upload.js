@@ -75,10 +75,11 @@ function show(source, model, openRecord) {
   });
 }
 
-/** The file's other events of a row's entities, in the columns that the model knows. */
+/** The file's other events of a row's entities, if any, in the columns that the model knows. */
 function pastOf({ sheet, file }, row, { columns, left_out: leftOut, events }) {
   const known = [...events.entities, ...[...columns, ...leftOut].map(({ name }) => name)];
-  return { records: sheet.related(row, events.entities, known).slice(0, MOST_EVENTS), source: file.name };
+  const records = sheet.related(row, events.entities, known).slice(0, MOST_EVENTS);
+  return records.length ? { records, source: file.name, isAdded: true } : undefined;
 }
 
 function summary(file, { rows, anomalies }) {

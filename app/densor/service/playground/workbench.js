@@ -53,7 +53,6 @@ export function openWorkbench(opened) {
     draft.target = names[menu.value];
     refresh();
   };
-  $("#evidence").textContent = editor.evidence;
   $("#draw-record").onclick = draw;
   show(draft.record ?? model.example, draft.past);
   if (focused) resumeTyping(focused);
@@ -72,7 +71,7 @@ function draw() {
   });
 }
 
-/** `past` is { records, source }: the events to judge it against, in place of the remembered ones. */
+/** `past` is { records, source, isAdded }: events to judge it against, besides or for the remembered ones. */
 function openRecord(record, past) {
   panel.clear();
   show(record, past);
@@ -98,10 +97,15 @@ function refresh() {
   writeLink({ reference, ...draft });
   if (!model) return;
   const column = editor.columns[menu.value];
-  const request = { model: reference, history: model.events ? draft.past?.records : undefined };
-  showScore(request, editor);
-  showDistribution(request, column, ...editor.around(menu.selectedIndex));
-  showHistory(model, editor.read(), column, draft.past, dropPast);
+  const past = model.events ? draft.past : undefined;
+  $("#evidence").textContent = past ? `${editor.evidence} in ${past.source}` : editor.evidence;
+  showScore(model, editor, past);
+  showDistribution(
+    { model: reference, history: past?.records },
+    column,
+    ...editor.around(menu.selectedIndex),
+  );
+  showHistory(model, editor.read(), column, past, dropPast);
 }
 
 function dropPast() {
