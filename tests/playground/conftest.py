@@ -17,11 +17,14 @@ def chromium():
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
+def window(chromium):
     """Playwright holds the thread's event loop, which other tests need."""
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        window = playwright.chromium.launch(executable_path=chromium).new_context(timezone_id="Asia/Tokyo")
+        window.set_default_timeout(60_000)
+        window.new_page()  # It keeps the window open, which costs four times as much as a tab.
+        yield window
 
 
 @pytest.fixture(scope="session")
@@ -34,20 +37,22 @@ def registry(penguins_model, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(chromium, registry):
-    with running(registry.root, api_keys=KEY, default_model="penguins", max_models=16) as server:
+    with running(
+        registry.root, api_keys=KEY, default_model="penguins", max_models=16, poll_seconds=0.25
+    ) as server:
         yield server
 
 
 @pytest.fixture
-def blank_page(browser):
+def blank_page(window):
     """Fails its test on a script error, a breach of the content policy, or a request to another host."""
-    faults = []
-    with browser.new_context(timezone_id="Asia/Tokyo") as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: "http://127.0.0.1:" in request.url or faults.append(request.url))
-        yield page
+    faults, page = [], window.new_page()
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: "http://127.0.0.1:" in request.url or faults.append(request.url))
+    yield page
+    for tab in window.pages[1:]:
+        tab.close()
     assert faults == []
 
 

@@ -17,7 +17,13 @@ from tests.playground.actions import (
 )
 
 
-def test_an_edit_changes_risk_reasons_and_plot(page, penguins_model, tmp_path):
+@pytest.fixture(scope="module")
+def stored_model(registry):
+    """Unlike a model that was never stored, it uses the graphs that the server has compiled."""
+    return registry.load("penguins@1")
+
+
+def test_an_edit_changes_risk_reasons_and_plot(page, stored_model, tmp_path):
     enter(page, GENTOO)
     settled(page, "#score", json.dumps([GENTOO], separators=(",", ":")))
     expect(page.locator("#score .badge")).to_have_text("Not flagged")
@@ -27,18 +33,18 @@ def test_an_edit_changes_risk_reasons_and_plot(page, penguins_model, tmp_path):
     expect(page.locator("#score .badge")).to_have_text("Anomaly")
     expect(page.locator(".reasons li").first).to_contain_text("body_mass_g is 12000;")
     expect(page.locator(".marker")).to_contain_text("this record: 12000")
-    risk = penguins_model.score(pl.DataFrame([GENTOO | {"body_mass_g": 12000}]))["risk"][0]
+    risk = stored_model.score(pl.DataFrame([GENTOO | {"body_mass_g": 12000}]))["risk"][0]
     assert float(page.locator("#risk").inner_text()) == pytest.approx(risk, abs=0.02)
     assert json.loads(run_curl(page, "#score", tmp_path))["results"][0]["risk"] == pytest.approx(
         risk, rel=1e-3
     )
 
 
-def test_labels_plot_the_conditional_probabilities(page, penguins_model):
+def test_labels_plot_the_conditional_probabilities(page, stored_model):
     enter(page, GENTOO)
     page.get_by_label("Column to plot").select_option(label="sex")
     settled(page, "#distribution", '"body_mass_g":5100}],"targets":["sex"]')
-    male = penguins_model.conditional(pl.DataFrame([GENTOO]), ["sex"])["sex=male"][0]
+    male = stored_model.conditional(pl.DataFrame([GENTOO]), ["sex"])["sex=male"][0]
     row = page.locator(".labels li").filter(has=page.get_by_text("male", exact=True))
     assert float(row.locator(".quiet").inner_text().rstrip("%")) == pytest.approx(100 * male, abs=0.06)
 
