@@ -6,6 +6,7 @@ import pytest
 
 import densor
 from densor.anomaly.drift.clumping import design_effect
+from tests.evaluation.payments import MARKUP, payments
 
 SMALL = {"architecture": {"width": 32, "depth": 1, "trunk": 16}, "schedule": {"steps": 150}}
 
@@ -136,3 +137,11 @@ def test_new_people_with_many_rows_and_rare_labels_are_no_drift(shop_model, peop
 def test_a_real_change_shows_through_the_clumps(shop_model, change):
     found = report(shop_model, purchases(1000, 300, 1).with_columns(change))
     assert [column.name for column in found.columns if column.moved] == [change.meta.output_name()]
+
+
+def test_fraud_at_the_trained_rate_or_below_is_no_drift_but_a_wave_is():
+    model = densor.fit(payments(6000, 0, 300), label="fraud", ignore=["at"], recipe=SMALL)
+    found = [report(model, payments(6000, 1, frauds)).drifted for frauds in (0, 150, 300, 1800)]
+    assert found == [False, False, False, True]
+    respelt = report(model, payments(6000, 1).with_columns(pl.col(MARKUP) + "."))
+    assert [column.name for column in respelt.columns if column.moved] == [MARKUP]

@@ -47,6 +47,8 @@ class Calibration(BaseModel):
     baseline: list[int]
     """What the drift report compares with."""
     clumping: Clumping = Clumping()
+    anomalies: list[float] = []
+    """The same counts of the known anomalies, for each normal row."""
 
 
 class Detector:
@@ -55,7 +57,7 @@ class Detector:
     def __init__(self, scorer: Scorer, calibration: Calibration) -> None:
         self.scorer, self.calibration, self.likelihood = scorer, calibration, scorer.likelihood
         table = self.likelihood.table
-        self.drift = Drift(table, np.array(calibration.baseline), calibration.clumping)
+        self.drift = Drift(table, np.array(calibration.baseline), calibration.clumping, calibration.anomalies)
         self._patterns = PatternCalibration(scorer, calibration.combination)
         self._out_of_range = OutOfRange(table, calibration.tails)
         self._explainer = Explainer(scorer, self._risk, self._severity)
@@ -96,6 +98,8 @@ class Detector:
             unseen = scorer.of_cells(learned.anomalies) | {"resemblance": learned.of_anomalies}
             of_anomalies = cls(scorer, calibration)._complete_risk(learned.anomalies, unseen)
             calibration.probability = probability_curve(risk, of_anomalies, anomalies.rate)
+            known = counter.count(learned.anomalies, 10**-of_anomalies) / len(of_anomalies)
+            calibration.anomalies = (known * anomalies.rate / (1 - anomalies.rate)).tolist()
         return cls(scorer, calibration)
 
     def assess(self, cells: Cells, encoded: Encoded, terms: Floats) -> Assessment:

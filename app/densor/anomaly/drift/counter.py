@@ -58,10 +58,13 @@ class DriftCounter:
         scores, marks, values, _ = np.split(counts, self.edges)
         return scores, marks.reshape(3, -1), values
 
+    def records(self, counts: Tallies) -> float:
+        """Those whose values were counted. A baseline has fewer p-values."""
+        return float(self.split(counts)[2][: self.bins.edges[1]].sum())
+
     def marked(self, counts: Tallies, column: int) -> Tallies:
         """For omitted, empty and unseen, the records that have the mark and those that could but do not."""
-        _, marks, values = self.split(counts)
-        records, own = values[: self.bins.edges[1]].sum(), marks[:, column]
+        records, own = self.records(counts), self.split(counts)[1][:, column]
         return np.column_stack([own, np.maximum(records - own - [0, own[0], own[0]], 0)])
 
     def watched(self, column: int) -> list[int]:

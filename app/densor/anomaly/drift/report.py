@@ -1,6 +1,6 @@
 """Which of the scores and columns have moved."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from densor.anomaly.drift.clumping import SCORES, Clumping
 from densor.anomaly.drift.comparison import Change, Sides, compare
-from densor.anomaly.drift.counter import ALPHAS, CYCLES, DAYS, Counts, DriftCounter
+from densor.anomaly.drift.counter import ALPHAS, CYCLES, DAYS, Counts, DriftCounter, Tallies
 from densor.tables.table import Table
 from densor.tables.text.dates import DAY
 
@@ -60,12 +60,23 @@ class Drift(DriftCounter):
     they are compared with normal traffic at their own hours and weekdays.
     """
 
-    def __init__(self, table: Table, normal: Counts, clumping: Clumping) -> None:
+    def __init__(self, table: Table, normal: Counts, clumping: Clumping, anomalies: Sequence[float]) -> None:
         super().__init__(table)
-        self.normal, self.clumping = normal, clumping
+        self.normal, self.clumping, self.anomalies = normal, clumping, np.array(anomalies)
 
     def report(self, counts: Counts, simulate: Simulate) -> DriftReport:
-        clock, normal = self._clock(counts), self.normal[: self.edges[-1]]
+        """A column has moved only if it differs from normal rows both with and without their anomalies."""
+        report = self._against(self._with_anomalies(counts), counts, simulate)
+        if self.anomalies.any() and report.columns[0].moved:
+            without = self._against(self.normal[: self.edges[-1]], counts, simulate).columns
+            kept = {column.name: column for column in without if not column.moved}
+            report.columns = [kept.get(own.name, own) if own.moved else own for own in report.columns]
+            report.columns.sort(key=_severity, reverse=True)
+            report.drifted = report.scores.moved or report.columns[0].moved
+        return report
+
+    def _against(self, normal: Tallies, counts: Counts, simulate: Simulate) -> DriftReport:
+        clock = self._clock(counts)
         expected, noise = normal.astype(np.float64), 0.0
         if clock:
             # The model says only how such hours differ, so its own small errors cancel.
@@ -93,6 +104,18 @@ class Drift(DriftCounter):
         columns.sort(key=_severity, reverse=True)
         drifted = scores.moved or columns[0].moved
         return DriftReport(records=records, drifted=drifted, scores=scores, columns=columns)
+
+    def _with_anomalies(self, counts: Counts) -> Tallies:
+        """The normal counts, and as many anomalies as the flagged records suggest, up to training's rate."""
+        normal, anomalies = self.normal[: self.edges[-1]], self.anomalies[: self.edges[-1]]
+        if not anomalies.any():
+            return normal
+        recent, usual, known = (self.split(side)[0] for side in (counts, normal, anomalies))
+        flagged = recent[: len(ALPHAS)].sum() / max(recent.sum(), 1)
+        excess = flagged - usual[: len(ALPHAS)].sum() / usual.sum()
+        weight = np.clip(excess / max(known[: len(ALPHAS)].sum() - flagged * known.sum(), 1e-9), 0, 1)
+        rows = np.where(np.arange(len(normal)) < self.edges[0], usual.sum(), self.records(normal))
+        return np.asarray(normal + weight * rows * anomalies)
 
     def _clock(self, counts: Counts) -> Hours:
         """The cycles that the records are too brief to show, each with the records' odds for its classes."""
