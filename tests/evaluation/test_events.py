@@ -53,6 +53,7 @@ def test_only_the_files_own_columns_are_compared_and_time_is_not_taken_for_copyi
     assert {column.name for column in report.figures.columns} == {"time", "amount"}
     assert report.figures.copying.value == pytest.approx(0.5, abs=0.07)
     assert "whole histories are untested" in report.html()
+    assert "Mean log-probability, given time and history" in report.html()
 
 
 def test_a_file_without_history_is_doubted(model, periods, report):

@@ -96,7 +96,7 @@ def _figures(found: "Evaluation") -> Iterator[tuple[str, str, str]]:
         yield "AUROC", _ranged(ranking.auroc), "near 1; chance is 0.5"
         yield "average precision", _ranged(ranking.average_precision), f"near 1; chance is {ranking.rate:.3f}"
     baseline = f"above {found.independent_log_likelihood.value:.3f}, that of independent columns"
-    yield "log-likelihood", _ranged(found.log_likelihood), baseline
+    yield f"log-likelihood{found.given}", _ranged(found.log_likelihood), baseline
     flagged = _ranged(found.levels[USUAL_ALPHA].false_alarms, percent)
     yield f"normal rows flagged at {USUAL_ALPHA}", flagged, f"near {USUAL_ALPHA:.0%}"
     yield "classifier test (AUC)", _ranged(found.separation), "near 0.5"

@@ -91,6 +91,12 @@ class Evaluation:
         return int(self.real.shape[1])
 
     @property
+    def given(self) -> str:
+        """Words to follow the likelihood's name. For events it leaves out the time, unlike `log_prob`."""
+        table = self.model.table
+        return f", given {table.names[table.events.time]} and history" if table.events else ""
+
+    @property
     def held_out_rows(self) -> float:
         """How many rows calibrated the model. A tenth is the least, where its card does not say."""
         return self.model.card.metrics.get("held_out_rows", HELD_OUT_SHARE * self.model.card.rows)

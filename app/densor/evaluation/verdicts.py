@@ -116,7 +116,9 @@ def _false_alarms(found: Evaluation) -> Finding:
     why = f"At alpha {alpha}, {percent(share.value)} of {rows} are flagged, where {alpha:.0%} is expected."
     grade = _graded(share, allowed_share(found, alpha), max(FLOOD * alpha, allowed_share(found, alpha)))
     if grade == Grade.SOUND:
-        why += " That is within chance or too little to matter." * (share.value > 1.5 * alpha)
+        if share.value > 1.5 * alpha:
+            limit = percent(allowed_share(found, alpha))
+            why += f" Only a share that is surely over {limit} would count against it."
         advice = "You can afford a larger alpha." if share.high < alpha / MANY_ALARMS else ""
     elif _differs(found):
         advice = "Until the file and the model agree, alpha does not give the share of false alarms."
