@@ -32,11 +32,10 @@ from densor.training.data import TrainingData, settled
 from densor.training.distil import distil
 from densor.training.inheritance import Predecessor, inheritable, layered
 from densor.training.shares import match_shares
-from densor.training.sizing import size
+from densor.training.sizing import SMALL_ROWS, folds_to_train, size
 from densor.training.trainer import Outcome, Trainer
 from densor.training.trainer import Progress as Progress
 
-CROSS_FITTED_BELOW = 2000
 CATCH_UP_SHARE = 0.2
 CALIBRATION_ROWS = 40_000
 """Calibration takes about as long as training on this many rows, and must fit in `max_time` too."""
@@ -146,7 +145,7 @@ def fit(
         on_table(rows.table, options)
     recipe, deadline = size(rows.table.layout, len(rows.normal), options), options.max_time
     job = Training(rows, options, recipe, deadline and start + deadline, on_progress, CALIBRATION_ROWS)
-    is_small = valid is None and len(rows.normal) < CROSS_FITTED_BELOW
+    is_small = valid is None and len(rows.normal) < SMALL_ROWS
     final, folds, outcome = _cross_fit(job) if is_small else _single_fit(job, valid)
     job.finish(final.likelihood, outcome)
     rate = len(rows.anomalies) / (len(rows.anomalies) + len(rows.normal))
@@ -182,26 +181,36 @@ def _single_fit(job: Training, valid: Any) -> tuple[Fold, list[Fold], Outcome]:
     likelihood, outcome = replace(job, stretch=(0, 1 - catch_up)).train(index, held_out)
     final = fold = job.fold(likelihood, index, held_out, beside)
     if catch_up:
-        schedule = job.recipe.schedule
-        shorter = {"steps": round(schedule.steps * catch_up), "learning_rate": schedule.learning_rate / 2}
-        recipe = Recipe(architecture=job.recipe.architecture, schedule=schedule.model_copy(update=shorter))
-        last = replace(job, recipe=recipe, stretch=(1 - catch_up, 1))
-        likelihood, _ = last.train(job.data.normal, None, start=likelihood.density)
-        final = job.fold(likelihood, index, held_out)
+        last = replace(job, stretch=(1 - catch_up, 1))
+        final = job.fold(_caught_up(last, likelihood, catch_up), index, held_out)
     return final, [fold], outcome
+
+
+def _caught_up(job: Training, trained: Likelihood, share: float) -> Likelihood:
+    """A copy that goes on learning from every row, for a share of the steps."""
+    schedule = job.recipe.schedule
+    shorter = {"steps": max(round(schedule.steps * share), 1), "learning_rate": schedule.learning_rate / 2}
+    recipe = Recipe(architecture=job.recipe.architecture, schedule=schedule.model_copy(update=shorter))
+    return replace(job, recipe=recipe).train(job.data.normal, None, start=trained.density)[0]
 
 
 def _cross_fit(job: Training) -> tuple[Fold, list[Fold], Outcome]:
     """The folds say how long to train, as well as how unusual a new row looks."""
-    jobs = [replace(job, stretch=(run / (FOLDS + 1), (run + 1) / (FOLDS + 1))) for run in range(FOLDS + 1)]
+    count = folds_to_train(job.data.table.layout, len(job.data.normal))
+    runs = count + (1 if count == FOLDS else CATCH_UP_SHARE)
+    jobs = [replace(job, stretch=(run / runs, min((run + 1) / runs, 1))) for run in range(count + 1)]
     index, fold_of = job.data.normal, (job.data.places(job.options.seed) * FOLDS).astype(int)
     folds, outcomes = [], []
-    for fold in range(FOLDS):
+    for fold in range(count):
         train, held_out = index[fold_of != fold], job.data.cells(index[fold_of == fold])
         likelihood, outcome = jobs[fold].train(train, held_out)
         beside = job.data.cells(index[fold_of == (fold + 1) % FOLDS])
         folds.append(job.fold(likelihood, train, held_out, beside))
         outcomes.append(outcome)
     stop_at = statistics.median(outcome.best_fraction for outcome in outcomes)
-    likelihood, _ = jobs[-1].train(index, None, stop_at)
+    if count == FOLDS:
+        likelihood, _ = jobs[-1].train(index, None, stop_at)
+    else:
+        # The detector keeps to that fold's rows: so few folds say too little of how one refitted would vary.
+        likelihood, index = _caught_up(jobs[-1], likelihood, CATCH_UP_SHARE * stop_at), train
     return job.fold(likelihood, index, job.data.cells(index[:0])), folds, Outcome(outcomes[0].curve, stop_at)

@@ -163,12 +163,9 @@ class Trainer:
     @torch.no_grad()
     def _score(self, density: Density, encoded: Encoded, rows: int = CHECKED_ROWS) -> float:
         """Mean log-likelihood, in the data's units."""
-        blocks = zip(
-            *(
-                torch.split(torch.tensor(x[:, :rows], device=self.device), density.block, -1)
-                for x in encoded.inputs
-            ),
-            strict=True,
-        )
+        # Plain torch masks the weights anew for each block, so small blocks of a wide table cost double.
+        size = max(density.block, self.schedule.batch_size)
+        tensors = (torch.tensor(x[:, :rows], device=self.device) for x in encoded.inputs)
+        blocks = zip(*(torch.split(tensor, size, -1) for tensor in tensors), strict=True)
         total = torch.cat([density.objective(*block) for block in blocks]).double().mean()
         return float(total) + float(encoded.offset[:, :rows].sum(0).mean())
