@@ -1,6 +1,8 @@
 """Densor beside zuko's spline flow, on the same rows with the same training time.
 
-python -m benchmarks.speed [--device cuda] [magic] [parkinsons]
+python -m benchmarks.speed [--device cuda] [magic] [parkinsons] [wide]
+
+`wide` has no peer: it times a fit of musk, and samples beside scores of 100 numeric columns.
 """
 
 import argparse
@@ -22,7 +24,7 @@ from densor.schemas.options import Schedule
 from densor.training.batches import random_masks
 from densor.training.trainer import Step
 
-SETS = ("magic", "parkinsons")
+SETS = ("magic", "parkinsons", "wide")
 TIME_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 NITS_SECONDS = 15
 
@@ -147,13 +149,13 @@ def measure(name: str, device: str) -> None:
             1,
             partial(model.log_prob, bulk[:1]),
             partial(flow.log_prob, peer, bulk[:1]),
-            "150 us" if on_gpu else "30x",
+            "150 us" if on_gpu else "40x",
         ),
         compare(
             "bulk sample", n, partial(model.sample, n, frame="numpy"), peer_sample, "25x" if on_gpu else "40x"
         ),
         compare("nits bulk log_prob", len(bulk), partial(nits.log_prob, bulk), peer_bulk, "1.5x"),
-        compare("nits bulk sample", n, partial(nits.sample, n, frame="numpy"), peer_sample, "5x"),
+        compare("nits bulk sample", n, partial(nits.sample, n, frame="numpy"), peer_sample, "10x"),
         compare(
             "bulk: likelihood alone; with p-values",
             len(bulk),
@@ -167,10 +169,25 @@ def measure(name: str, device: str) -> None:
     show(f"{name}, {hardware}; times are per row", ["work", "Densor", "zuko", "ratio", "target"], rows)
 
 
+def measure_wide(device: str) -> None:
+    musk, start = np.load(DATA / "anomaly" / "musk.npz")["train"], time.perf_counter()
+    densor.fit(musk, device=device)
+    print(f"musk, {len(musk):,} rows of {musk.shape[1]} columns: {time.perf_counter() - start:.0f} s to fit")
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8192, 12)) @ rng.normal(size=(12, 100)) + rng.normal(size=(8192, 100))
+    model = densor.fit(rows, device=device, recipe={"schedule": {"steps": 100}})
+    score, sample = partial(model.log_prob, rows), partial(model.sample, len(rows), frame="numpy")
+    result = compare("100 numeric columns", len(rows), score, sample, "at most 4x")
+    show("Times are per row", ["table", "log_prob", "sample", "ratio", "target"], [result])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     for name in arguments.sets:
-        measure(name, arguments.device)
+        if name == "wide":
+            measure_wide(arguments.device)
+        else:
+            measure(name, arguments.device)
