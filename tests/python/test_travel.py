@@ -31,6 +31,15 @@ def test_in_multiprocessing(penguins_model, rows):
     pd.testing.assert_frame_equal(scores, penguins_model.score(rows))
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_process_is_told_to_spawn(penguins_model, penguins):
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        pytest.raises(densor.DensorError, match="spawn"),
+    ):
+        pool.apply_async(penguins_model.score, [penguins.to_pandas()]).get(timeout=60)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning:mlflow")
 def test_as_an_mlflow_pyfunc(penguins_model, rows, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

@@ -122,3 +122,13 @@ def test_labels_and_null_sum_to_one_and_the_likeliest_is_typical(penguins_model)
     assert (
         penguins_model.table.to_value(0, typical_values(penguins_model.likelihood, cells, 0)[0]) == "Gentoo"
     )
+
+
+def test_a_tail_that_no_draw_reaches_still_has_its_probability():
+    likelihood, rest = likelihood_of("made"), {"size": 0.5}
+    values, probabilities = column_given(likelihood, 1, rest)
+    values, shares = values[:-1], probabilities[:-1] / (1 - probabilities[-1])
+    far = values[shares.cumsum() < 2e-4][-1]
+    result = ask(likelihood, rest | {"count": far}, targets=["count"])
+    assert not result["exact"]
+    assert result["targets"]["count"]["cdf"] == pytest.approx(shares[values <= far].sum(), rel=0.3)

@@ -74,6 +74,13 @@ def test_a_word_before_a_whole_number_makes_a_label(word):
     assert found([f"{word} {number % 150}" for number in range(ROWS)]).kind == "category"
 
 
+@pytest.mark.parametrize("form", ["{} kg", "1.{:03},50", "${}", "{},5"])
+def test_numbers_that_are_taken_as_labels_find_their_own_rows(form):
+    frame = pl.DataFrame({"x": [form.format(number % 40) for number in range(ROWS)]})
+    table = infer(frame, types={"x": "category"})
+    assert not table.encode(table.parse(frame)).unseen.any()
+
+
 def test_codes_stay_codes_when_a_gap_has_made_floats_of_them():
     codes = np.where(np.arange(ROWS) % 50, 10_000 + 37 * (np.arange(ROWS) % 90), np.nan)
     assert found(codes, "Postal Code").kind == "category"

@@ -1,5 +1,6 @@
 """How many threads to use, and the pool that runs blocks of rows on them."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -28,3 +29,7 @@ def thread_count() -> int:
 @cache
 def pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="densor-engine")
+
+
+if hasattr(os, "register_at_fork"):  # A forked process inherits the pool, but not its threads.
+    os.register_at_fork(after_in_child=pool.cache_clear)

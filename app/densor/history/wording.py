@@ -42,7 +42,7 @@ _NEW = "This {entity} has no earlier event to compare with."
 _WHEN_NONE = {
     "seen": "This is the first time that this {entity} has this {column}.",
     "partner seen": "This is the first time that this {entity} is at this {column}.",
-    "known since": "This {entity} has no known anomaly over {duration}.",
+    "known since": "This {entity} has no recent known anomaly.",
 }
 _SENTENCES = {
     "gap": "The time since this {entity}'s last event is {value}",
@@ -55,7 +55,7 @@ _SENTENCES = {
     "repeat": "This repeats an earlier record of this {entity}. The count of such records is {value}",
     "known share": "Known anomalies are {value} of this {entity}'s labelled events over {duration}",
     "known run": "The count of known anomalies in a row at this {entity} is {value}",
-    "known since": "The first known anomaly at this {entity} over {duration} was {value} days ago",
+    "known since": "Known anomalies at this {entity} go back {value} days",
 }
 
 

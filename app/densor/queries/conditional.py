@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from densor.engine.program import Array
 from densor.queries.completion import Partial
 from densor.queries.knots import Knots
 from densor.queries.likelihood import Likelihood
-from densor.queries.marginals import log_marginal
+from densor.queries.marginals import SCORE_DRAWS, log_marginal
 from densor.queries.posterior import Posterior
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.conditions import Question
 from densor.schemas.layout import LOG_ZERO, OMITTED, Cells, Floats
-from densor.tables.columns.base import Column
+from densor.tables.columns.base import Column, Spans
 from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
+from densor.tables.conditions.regions import Region
 
 ConditionalResult = dict[str, Any]
 
@@ -44,6 +46,8 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Con
         own_values = {index: cells[[index]] for index in targets}
         for column, rows, knots in posterior.beliefs(list(targets), own_values):
             summaries = _summaries(table.columns[column], knots, question.quantiles, cells[column, rows])
+            if knots.tilt is None and table.columns[column].ordered:
+                _mend_zeros(posterior, column, rows, cells[column, rows], summaries)
             for row, summary in zip(rows.tolist(), summaries, strict=True):
                 results[row]["targets"][targets[column]] = summary
         sizes = np.minimum(posterior.effective_sample_size, _add_log_prob(cells, posterior, results))
@@ -55,6 +59,30 @@ def answer(likelihood: Likelihood, cells: Cells, question: Question) -> list[Con
     for result, size in zip(results, sizes.tolist(), strict=True):
         result |= {"exact": True} if size == np.inf else {"exact": False, "effective_sample_size": size}
     return results
+
+
+def _mend_zeros(
+    posterior: Posterior, index: int, rows: Array, values: Floats, summaries: list[ConditionalResult]
+) -> None:
+    """Draws say nothing of what none of them reached: an empty cell, or a far tail. Those get their own."""
+    table, column = posterior.table, posterior.table.columns[index]
+
+    def chance(places: list[int], spans: Spans, null: bool = False) -> list[float]:
+        region = Region(column, table.variables_of(index), spans, null)
+        some = Posterior(posterior.likelihood, posterior.evidence[:, rows[places]], SCORE_DRAWS)
+        return list(some.probability({index: region}).tolist()) if places else []
+
+    never_empty = [
+        place for place, summary in enumerate(summaries) if column.nullable and not summary["null"]
+    ]
+    for place, null in zip(never_empty, chance(never_empty, np.empty((0, 2)), null=True), strict=True):
+        summaries[place]["null"] = null
+    for place, (value, summary) in enumerate(zip(values.tolist(), summaries, strict=True)):
+        if (cdf := summary.get("cdf")) in (0, 1):
+            above = value + column.step / 2
+            spans = column.span(above, np.inf) if cdf else column.span(-np.inf, value)
+            [tail] = chance([place], spans) if len(spans) else [0.0]
+            summary["cdf"] = abs(cdf - min(tail / max(1 - summary["null"], 1e-9), 0.5))
 
 
 def _add_log_prob(cells: Cells, posterior: Posterior, results: list[ConditionalResult]) -> Floats:

@@ -75,10 +75,10 @@ class Posterior:
             self.effective_sample_size[simple] = part.effective_sample_size
         if len(rest := np.flatnonzero(~is_simple)):
             inside, sizes = log_marginal(
-                self.likelihood, records.take(rest), self.table.with_anchors(event, self.evidence)
+                self.likelihood, records.take(rest), self.table.with_anchors(event, self.evidence), self.draws
             )
             anywhere, all_sizes = log_marginal(
-                self.likelihood, Partial.of(self.likelihood, self.evidence[:, rest])
+                self.likelihood, Partial.of(self.likelihood, self.evidence[:, rest]), draws=self.draws
             )
             probability[rest] = np.exp((inside - anywhere.clip(min=LOG_ZERO)).clip(max=0))
             self.effective_sample_size[rest] = np.minimum(sizes, all_sizes)

@@ -13,7 +13,7 @@ from densor.schemas.layout import Cells, Floats
 
 MOST_ENTITIES, MOST_TRACKED = 3, 6
 
-FREE_EXCESS, EXCESS_WEIGHT = 2.3, 6.0
+FREE_EXCESS, EXCESS_WEIGHT = 2.3, 24.0
 """One event in a hundred is past the first. The second lets history outweigh the other signals, and was
 chosen on the week before the card benchmark's test week."""
 

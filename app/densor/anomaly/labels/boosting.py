@@ -12,9 +12,14 @@ from densor.schemas.layout import Floats, Mask
 from densor.tables.columns.base import PRIVACY_FLOOR
 
 INVERSE_PENALTY = 0.1
-LINEAR_SHARES, BY_ANOMALIES = (0.5, 0.25), (20, 200)
+BY_ANOMALIES = (20, 200, 2000)
+"""The next three settings move between their values as the labelled anomalies grow."""
+LINEAR_SHARES = (0.5, 0.25, 0.0)
 """The trees start from a share of the linear model's log-odds, which falls as labels let them do more."""
-TREES, DEPTH, LEARNING_RATE = 128, 7, 0.1
+BALANCES = (0.5, 0.5, 0.0)
+"""Halfway to balanced, a few labels are heard and not learned by heart. Many need no such help."""
+LEARNING_RATES = (0.1, 0.1, 0.2)
+TREES, DEPTH = 128, 7
 FEWEST_CANDIDATES, MOST_CANDIDATES, ANOMALIES_PER_CANDIDATE = 8, 128, 4
 """Each level takes the best of some random cuts. A long search would learn a few labels by heart, and a short
 one wastes many."""
@@ -39,10 +44,11 @@ def boost(features: Array, is_anomaly: Mask, people: Persons, rng: np.random.Gen
     """Newton boosting of the log loss. `features` is (features, rows)."""
     weights, intercept = logistic(features, is_anomaly, INVERSE_PENALTY, _balancing(is_anomaly))
     anomalies = int(is_anomaly.sum())
-    share = np.interp(anomalies, BY_ANOMALIES, LINEAR_SHARES)
+    share, balance, learning_rate = (
+        np.interp(anomalies, BY_ANOMALIES, values) for values in (LINEAR_SHARES, BALANCES, LEARNING_RATES)
+    )
     weights = (share * weights).astype(np.float32)
-    # Halfway to balanced: a few labels are heard, and not learned by heart at once.
-    importance = np.where(is_anomaly, np.sqrt((~is_anomaly).sum() / anomalies), 1)
+    importance = np.where(is_anomaly, ((~is_anomaly).sum() / anomalies) ** balance, 1)
     log_odds = weights @ features + share * intercept - np.log(importance[is_anomaly][0])
     buckets, trees = people % PERSON_BUCKETS, []
     for _ in range(TREES):
@@ -52,7 +58,7 @@ def boost(features: Array, is_anomaly: Mask, people: Persons, rng: np.random.Gen
         leaf = np.zeros(len(people), np.intp)
         for split, threshold in zip(splits, thresholds, strict=True):
             leaf = 2 * leaf + (features[split] > threshold)
-        values = (LEARNING_RATE * _leaf_values(leaf, gradient, curvature, buckets)).clip(-1, 1)
+        values = (learning_rate * _leaf_values(leaf, gradient, curvature, buckets)).clip(-1, 1)
         log_odds = log_odds + values[leaf]
         trees.append((splits, thresholds, values.astype(np.float32)))
     return Boosted(weights, *map(np.array, zip(*trees, strict=True)))

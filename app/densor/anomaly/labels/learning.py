@@ -118,7 +118,10 @@ def _folds_of(people: Persons) -> Persons:
 def _further_classes(anomalies: _Examples, scorer: Scorer) -> Array:
     """Variables and classes that many anomalies share and the points leave out, such as a rare merchant."""
     state = anomalies.inputs[0]
-    variables, rows = ((state > 0) & ~scorer.likelihood.calendar).nonzero()
+    # The points already hold the value of a summary of history.
+    table = scorer.likelihood.table
+    is_own = np.array([[not (v.calendar or table.columns[v.column].summary)] for v in table.layout])
+    variables, rows = ((state > 0) & is_own).nonzero()
     triples = np.unique([variables, state[variables, rows], anomalies.people[rows]], axis=1)
     pairs, people = np.unique(triples[:2], axis=1, return_counts=True)
     known = set(zip(*scorer.signals.points.classes.tolist(), strict=True))

@@ -61,8 +61,8 @@ class Number(PlainColumn):
         if isinstance(dtype, pl.Duration):
             return -9e18 / _TICKS[dtype.time_unit], 9e18 / _TICKS[dtype.time_unit]
         if dtype.is_integer():
-            low, high = pl.select(low=dtype.min(), high=dtype.max()).row(0)  # type: ignore[attr-defined]
-            return max(float(low), -9e18), min(float(high), 9e18)
+            limits = np.iinfo(str(dtype).lower().replace("128", "64"))
+            return max(float(limits.min), -9e18), min(float(limits.max), 9e18)
         return (-3.4e38, 3.4e38) if dtype == pl.Float32 else (-LARGEST, LARGEST)
 
     def to_z(self, values: ArrayLike) -> Floats:

@@ -65,7 +65,7 @@ class ColumnInference:
             return self._time(self._typed(), kind if kind in TIME_KINDS[:3] else None, reason)
         if kind == "id":
             return keys.identifier(self._typed(), f"an ID: {reason}")
-        counted = LabelCounts(self._typed(), self.people)
+        counted = self._counted(self._typed())
         if kind == "category":
             return labels.category(counted, reason, are_codes=keys.are_numeric_codes(counted.series))
         if column := labels.boolean(counted, lenient=True):
@@ -74,7 +74,7 @@ class ColumnInference:
 
     def _inherited(self, kind: str) -> Column | LeftOut:
         if kind == "boolean":
-            return labels.boolean(LabelCounts(self._typed(), self.people), lenient=True) or self._inferred()
+            return labels.boolean(self._counted(self._typed()), lenient=True) or self._inferred()
         try:
             return self._as(kind, "as in the live version")
         except InputError as error:
@@ -92,7 +92,7 @@ class ColumnInference:
         if series.dtype == pl.Duration:
             return self._number(series, "a duration, in seconds")
         if series.head(1000).cast(pl.Float64).fill_nan(None).is_in([0.0, 1.0]).all():
-            counted = LabelCounts(series, self.people)
+            counted = self._counted(series)
             if not counted.present:
                 return labels.category(counted, "always empty")
             if column := labels.boolean(counted):
@@ -100,15 +100,21 @@ class ColumnInference:
         if times.is_epoch(series) or times.is_serial(series):
             return self._time(series, None, "numbers that read as times")
         if series.dtype.is_integer() and are_periods(series.drop_nulls().unique().head(1000).to_list()):
-            return labels.category(LabelCounts(series, self.people), "years and months")
+            return labels.category(self._counted(series), "years and months")
         if keys.are_numeric_codes(series):
-            counted = LabelCounts(series, self.people)
+            counted = self._counted(series)
             return keys.identifier_or_text(counted) or labels.category(
                 counted, "numeric codes", are_codes=True
             )
         if keys.is_key(series):
             return keys.identifier(series, "an ID: whole numbers that never repeat")
         return self._number(series, "")
+
+    def _counted(self, typed: pl.Series) -> LabelCounts:
+        """Labels have no spelling, so they stay text where it takes one to read them as numbers."""
+        spelling = self._number_spelling if is_text(self.series) and not is_text(typed) else PLAIN
+        is_plain = not spelling.words and "." not in spelling.thousands
+        return LabelCounts(typed if is_plain else self.series, self.people)
 
     def _from_text(self, series: pl.Series) -> Column | LeftOut:
         reading = self.reading

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from densor.schemas.errors import InputError
 from densor.tables.io.arrays import IMAGE, from_array, from_numpy, from_objects, to_matrix
+from densor.tables.io.forks import check_not_forked
 from densor.tables.io.sheets import check_names
 from densor.tables.io.sources import Source
 
@@ -35,6 +36,7 @@ def _kind_of_class(kind: type) -> FrameKind:
 
 def to_polars(data: Any) -> pl.DataFrame:
     """From pandas, polars, Arrow, NumPy, records, a dict of columns, a `Source`, or its addresses."""
+    check_not_forked()
     if isinstance(data, pl.DataFrame):
         return data
     if isinstance(data, pl.LazyFrame):
