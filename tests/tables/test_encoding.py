@@ -160,7 +160,8 @@ def test_a_huge_vocabulary_has_few_classes_and_stays_normalised():
     table = infer({"shop": [f"s{n}" for n in RNG.zipf(1.2, 200_000) % 20_000]})
     column = table.columns[0]
     assert table.layout[0].classes <= 256 < 1000 < len(column.labels)
-    state, *_, offset, _, _ = table.encode(np.arange(len(column.labels), dtype=float)[None])
+    encoded = table.encode(np.arange(len(column.labels), dtype=float)[None])
+    state, offset = encoded.state, encoded.offset
     np.testing.assert_allclose(np.bincount(state[0], np.exp(offset[0])), 1)
 
     group = state[0, 300]
@@ -177,7 +178,8 @@ def test_a_huge_vocabulary_has_few_classes_and_stays_normalised():
 def test_the_moments_that_share_an_encoding_share_its_probability(zone):
     minutes = [datetime(1969, 12, 20) + timedelta(minutes=minute) for minute in range(30 * 24 * 60)]
     table = infer({"at": minutes}, timezone=zone)
-    state, centre, *_, offset, _, _ = table.encode(table.parse(pl.DataFrame({"at": minutes})))
+    encoded = table.encode(table.parse(pl.DataFrame({"at": minutes})))
+    state, centre, offset = encoded.state, encoded.centre, encoded.offset
     _, group = np.unique(np.r_[state, centre], axis=1, return_inverse=True)
     np.testing.assert_allclose(np.bincount(group, np.exp(offset[0])), 1)
     assert state[0].tolist() == [moment.weekday() for moment in minutes]
