@@ -8,11 +8,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.anomaly import raw_files, sets, speed, tables
+from benchmarks.anomaly import ablation, raw_files, sets, speed, tables
 from benchmarks.anomaly.data import SETS
 from benchmarks.anomaly.fits import Fits
 
-ON_SETS = {"sets": sets.unlabelled, "labels": sets.labelled, "ablation": sets.ablation}
+ON_SETS = {"sets": sets.unlabelled, "labels": sets.labelled, "ablation": ablation.ablation}
 OTHERS = {
     "attacks": raw_files.attacks,
     "cards": raw_files.card_fraud,

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.common import DATA
+from densor.examples import PENGUINS
 from densor.examples.payments import payments
 from densor.tables.io.reading import read_table
 
@@ -53,6 +54,25 @@ def nsl_kdd(part):
     """The connections, and which are attacks."""
     frame = read_table(DATA / "tables" / f"nsl_kdd_{part}.csv.gz")
     return frame.drop("attack"), frame["attack"].cast(int).to_numpy() > 0
+
+
+def absurd_changes():
+    """A table's name, its rows, and records made from them that no one could take for real."""
+    penguins = read_table(PENGUINS)
+    whole = penguins.filter(pl.col("sex").is_in(["male", "female"]))
+    light = whole.filter(pl.col("body_mass_g").cast(int) < 4000)
+    changes = {
+        "a penguin of 7,000 g": whole.with_columns(body_mass_g=7000),
+        "a flipper of 250 mm": whole.with_columns(flipper_length_mm=250),
+        "a light penguin at 6,000 g, which is in range": light.with_columns(body_mass_g=6000),
+    }
+    yield "penguins", penguins, changes
+    ledger = read_table(DATA / "events" / "payables.csv.gz")
+    small = ledger.filter(
+        pl.len().over("VendorNum") >= 20, pl.col("Amount").cast(float).max().over("VendorNum") < 1000
+    )
+    huge = small.unique("VendorNum", keep="first", maintain_order=True).with_columns(Amount=15e6)
+    yield "payables", ledger, {"15,000,000 to a vendor never paid 1,000": huge}
 
 
 def card_payments():

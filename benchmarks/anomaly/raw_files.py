@@ -6,11 +6,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score
 
-from benchmarks.anomaly.data import card_payments, nsl_kdd
+from benchmarks.anomaly.data import absurd_changes, card_payments, nsl_kdd
 from benchmarks.anomaly.peers import CLASSIFIERS, DETECTORS, Detectors, classifier_scores, encoder
-from benchmarks.common import DATA, show
-from densor.examples import PENGUINS
-from densor.tables.io.reading import read_table
+from benchmarks.common import show
 
 TOP = 50
 COMPROMISED_TERMINAL = 2
@@ -79,24 +77,10 @@ def card_fraud(fits):
 
 
 def absurd_values(fits):
-    penguins = read_table(PENGUINS)
-    model = fits("penguins", penguins).model()
-    whole = penguins.filter(~np.isnan(model.parse(penguins)).any(axis=0))
-    light = whole.filter(pl.col("body_mass_g").cast(int) < 4000)
-    changes = {
-        "a penguin of 7,000 g": whole.with_columns(body_mass_g=7000),
-        "a flipper of 250 mm": whole.with_columns(flipper_length_mm=250),
-        "a light penguin at 6,000 g, which is in range": light.with_columns(body_mass_g=6000),
-    }
-    rows = [_judged(title, model, penguins, frame) for title, frame in changes.items()]
-    ledger = read_table(DATA / "events" / "payables.csv.gz")
-    small = ledger.filter(
-        pl.len().over("VendorNum") >= 20, pl.col("Amount").cast(float).max().over("VendorNum") < 1000
-    )
-    huge = small.unique("VendorNum", keep="first", maintain_order=True).with_columns(Amount=15e6)
-    rows.append(
-        _judged("15,000,000 to a vendor never paid 1,000", fits("payables", ledger).model(), ledger, huge)
-    )
+    rows = []
+    for name, real, changes in absurd_changes():
+        model = fits(name, real).model()
+        rows += [_judged(title, model, real, frame) for title, frame in changes.items()]
     header = ["change", "records", "flagged at 0.01", "real rows above: median", "most"]
     show("Absurd values", header, rows)
 

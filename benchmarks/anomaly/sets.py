@@ -1,7 +1,6 @@
-"""The ADBench sets: without labels, with them, and with parts of the detector taken out."""
+"""The ADBench sets: without labels, and with them."""
 
 from collections import defaultdict
-from unittest import mock
 
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -10,37 +9,22 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.anomaly.data import CONTAMINATION, HALVES, SETS, split_set
 from benchmarks.anomaly.peers import CLASSIFIERS, DETECTORS, Detectors, classifier_scores
 from benchmarks.common import show
-from densor.anomaly.calibration import scores
-from densor.anomaly.signals import prototypes, ranges
 
 DRAWS = {5: 3, 20: 2, "all": 1}
 """How often each number of labels is drawn. "All" is half of a set's anomalies, and the rest are tested."""
 PROBABILITY_EDGES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9])
 
 
-def _without(name):
-    return mock.patch.dict(scores.WEIGHTINGS, {name: scores.WEIGHTINGS[name]._replace(weight=0)})
-
-
-ABLATIONS = {
-    "the default": lambda: mock.patch.dict(scores.WEIGHTINGS),
-    **{f"no {name}": lambda name=name: _without(name) for name in scores.WEIGHTINGS},
-    "no trimming": lambda: mock.patch.object(prototypes, "TRIMMED_SHARE", 0),
-    "full trust in the density": lambda: mock.patch.object(scores, "LEAST_TRUST", 1),
-    "nothing added out of range": lambda: mock.patch.object(ranges.OutOfRange, "risk", return_value=0),
-}
-
-
-def _fit(fits, name, contaminated):
+def fitted(fits, name, contaminated):
     split = split_set(name, contaminated)
     return split, fits(f"{name}-{'contaminated' if contaminated else 'clean'}", split.train)
 
 
-def _auroc(label, score):
+def auroc(label, score):
     return 100 * roc_auc_score(label, score)
 
 
-def _precision(label, score):
+def precision(label, score):
     return 100 * average_precision_score(label, score)
 
 
@@ -59,14 +43,14 @@ def unlabelled(fits, names):
     clean, new, trained, flagged = {}, {}, {}, {}
     for name in names:
         for contaminated in (False, True):
-            split, fit = _fit(fits, name, contaminated)
+            split, fit = fitted(fits, name, contaminated)
             model, scaler = fit.model(), StandardScaler().fit(split.train)
             peers, risk = Detectors(scaler.transform(split.train)), model.score(split.test)["risk"]
             ranked = [risk, *peers.scores(scaler.transform(split.test))]
-            figures = [metric(split.test_label, score) for metric in (_auroc, _precision) for score in ranked]
+            figures = [metric(split.test_label, score) for metric in (auroc, precision) for score in ranked]
             (new if contaminated else clean)[name] = figures
         own = model.score(split.train)["risk"]
-        trained[name] = [_precision(split.train_label, score) for score in (own, *peers.scores())]
+        trained[name] = [precision(split.train_label, score) for score in (own, *peers.scores())]
         normal = own[~split.train_label], risk[~split.test_label]
         flagged[name] = [100 * np.mean(10**-risks <= 0.1) for risks in normal]
     scorers = ("Densor", *DETECTORS)
@@ -77,39 +61,10 @@ def unlabelled(fits, names):
     _show("The same: percent of normal rows flagged at alpha 0.1", ["trained", "new"], flagged)
 
 
-def ablation(fits, names):
-    results = defaultdict(dict)
-    for name in names:
-        (clean, clean_fit), (dirty, dirty_fit) = (
-            _fit(fits, name, contaminated) for contaminated in (False, True)
-        )
-        for title, change in ABLATIONS.items():
-            with change():
-                risk, model = clean_fit.model().score(clean.test)["risk"], dirty_fit.model()
-                results[title][name] = [
-                    _auroc(clean.test_label, risk),
-                    _precision(clean.test_label, risk),
-                    _precision(dirty.test_label, model.score(dirty.test)["risk"]),
-                    _precision(dirty.train_label, model.score(dirty.train)["risk"]),
-                ]
-    show(
-        "Ablation",
-        ["sets", "detector", "clean AUROC", "clean AP", "contaminated AP", "trained rows' AP"],
-        sorted(
-            (
-                [sets, title, *(f"{x:.2f}" for x in row)]
-                for title, own in results.items()
-                for sets, row in _means(own)
-            ),
-            key=lambda row: row[0],
-        ),
-    )
-
-
 def labelled(fits, names):
     results, bins = defaultdict(dict), defaultdict(float)
     for name in names:
-        split, fit = _fit(fits, name, contaminated=False)
+        split, fit = fitted(fits, name, contaminated=False)
         anomalies = np.flatnonzero(split.test_label)
         for labels, draws in DRAWS.items():
             count = len(anomalies) // 2 if labels == "all" else labels
@@ -142,4 +97,4 @@ def _with_labels(split, fit, rows):
         np.bincount(place, weight * x, len(PROBABILITY_EDGES) + 1) for x in (1, scored["probability"], label)
     ]
     error = 100 * np.abs(bins[1] - bins[2]).sum() / weight.sum()
-    return [*(metric(label, score) for metric in (_auroc, _precision) for score in ranked), error], bins
+    return [*(metric(label, score) for metric in (auroc, precision) for score in ranked), error], bins

@@ -26,21 +26,24 @@ def wrong_cells(fits):
     show(f"One cell swapped in {SWAPS:,} new records", header, rows)
 
 
-def _swapped(cells, rng):
-    """The first records with one cell each swapped for another record's different value, and its column."""
-    swapped, columns = cells[:, :SWAPS].copy(), []
-    for record in swapped.T:
+def with_swaps(cells):
+    """In each of the first records, one cell is swapped for another record's different value.
+
+    Returns all the records, which of them were changed, and the columns.
+    """
+    swapped, columns, rng = cells.copy(), [], np.random.default_rng(0)
+    for record in swapped.T[:SWAPS]:
         column, donor = rng.integers(cells.shape)
         while np.array_equal(record[column], cells[column, donor], equal_nan=True):
             column, donor = rng.integers(cells.shape)
         record[column] = cells[column, donor]
         columns.append(column)
-    return swapped, np.array(columns)
+    return swapped, np.arange(cells.shape[1]) < SWAPS, np.array(columns)
 
 
 def _judge_swaps(model, train, test):
-    swapped, columns = _swapped(test, np.random.default_rng(0))
-    cells, label = np.hstack([swapped, test[:, SWAPS:]]), np.arange(test.shape[1]) < SWAPS
+    cells, label, columns = with_swaps(test)
+    swapped = cells[:, label]
     encode, scores = encoder(model.table, train), model.score_cells(cells)
     ranked = [scores.risk, *Detectors(encode(train)).scores(encode(cells))]
     flagged = scores.p_value[:SWAPS] <= 0.05

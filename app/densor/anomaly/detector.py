@@ -96,7 +96,7 @@ class Detector:
         )
         if anomalies and learned:
             unseen = scorer.of_cells(learned.anomalies) | {"resemblance": learned.of_anomalies}
-            of_anomalies = cls(scorer, calibration)._complete_risk(learned.anomalies, unseen)
+            of_anomalies = cls(scorer, calibration).complete_risk(learned.anomalies, unseen)
             calibration.probability = probability_curve(risk, of_anomalies, anomalies.rate)
             known = counter.count(learned.anomalies, 10**-of_anomalies) / len(of_anomalies)
             calibration.anomalies = (known * anomalies.rate / (1 - anomalies.rate)).tolist()
@@ -116,7 +116,7 @@ class Detector:
     def _risk(self, cells: Cells, encoded: Encoded | None = None, terms: Floats | None = None) -> Floats:
         encoded, omitted = encoded or self.likelihood.table.encode(cells), cells == OMITTED
         if not np.count_nonzero(omitted) or not (is_partial := (omitted & self._matters).any(axis=0)).any():
-            return self._complete_risk(cells, self.scorer(encoded, terms))
+            return self.complete_risk(cells, self.scorer(encoded, terms))
         if is_partial.all():
             signals = self.scorer.of_partial(encoded, terms)
             return self._patterns.risk(signals, omitted & self._matters) + self._out_of_range.risk(cells)
@@ -127,7 +127,7 @@ class Detector:
             )
         return risk
 
-    def _complete_risk(self, cells: Cells, signals: Named) -> Floats:
+    def complete_risk(self, cells: Cells, signals: Named) -> Floats:
         return self.calibration.risk(self.calibration.combination(signals)) + self._out_of_range.risk(cells)
 
     def _severity(self, cells: Cells) -> Floats:
