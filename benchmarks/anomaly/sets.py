@@ -10,8 +10,8 @@ from benchmarks.anomaly.data import CONTAMINATION, HALVES, SETS, split_set
 from benchmarks.anomaly.peers import CLASSIFIERS, DETECTORS, Detectors, classifier_scores
 from benchmarks.common import show
 
-DRAWS = {5: 3, 20: 2, "all": 1}
-"""How often each number of labels is drawn. "All" is half of a set's anomalies, and the rest are tested."""
+LABELS = (5, 20, "all")
+"""The last is half of a set's anomalies, and the rest are tested."""
 PROBABILITY_EDGES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9])
 
 
@@ -66,14 +66,13 @@ def labelled(fits, names):
     for name in names:
         split, fit = fitted(fits, name, contaminated=False)
         anomalies = np.flatnonzero(split.test_label)
-        for labels, draws in DRAWS.items():
+        for labels in LABELS:
             count = len(anomalies) // 2 if labels == "all" else labels
             if 2 * count > len(anomalies):
                 continue
-            chosen = [np.random.default_rng(seed).permutation(anomalies)[:count] for seed in range(draws)]
-            figures, own_bins = zip(*(_with_labels(split, fit, rows) for rows in chosen), strict=True)
-            results[labels][name] = np.mean(figures, axis=0)
-            bins[labels] += np.sum(own_bins, axis=0)
+            chosen = np.random.default_rng(0).permutation(anomalies)[:count]
+            results[labels][name], own_bins = _with_labels(split, fit, chosen)
+            bins[labels] += np.array(own_bins)
     header = [f"{metric} {scorer}" for metric in ("AUROC", "AP") for scorer in ("Densor", *CLASSIFIERS)]
     for labels, own in results.items():
         _show(f"{labels} labelled anomalies", [*header, "calibration error, %"], own)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from densor.anomaly.signals.groups import SMALLEST_GROUP, similar_groups
-from densor.anomaly.signals.prototypes import Prototypes, ordinary_rows
+from densor.anomaly.signals.prototypes import Nearest, Prototypes, ordinary_rows
 from tests.anomaly.orders import quick_fit
 
 
@@ -32,9 +32,29 @@ def test_no_prototype_is_a_row_not_even_an_outlier():
 def test_a_tight_clump_of_anomalies_gets_no_group():
     points = torch.randn(6, 1000, generator=torch.Generator().manual_seed(0))
     points[:, :30] = 3 + 0.01 * points[:, :30]
-    kept = ordinary_rows(points, np.arange(1000))
+    kept = ordinary_rows(points, torch.zeros(0, dtype=torch.long), np.arange(1000))
     assert kept.min() >= 30
     assert len(kept) > 900
+
+
+def test_a_small_class_keeps_its_rows_unless_they_differ_in_more():
+    labels = torch.tensor([0] * 20 + [1] * 20 + [2] * 960)
+    numbers = torch.randn(2, 1000, generator=torch.Generator().manual_seed(0))
+    numbers[:, labels == 1] += 6
+    points = torch.cat([numbers, 4.0 * (labels == torch.arange(3)[:, None])])
+    kept = labels[ordinary_rows(points, torch.zeros(3, dtype=torch.long), np.arange(1000))]
+    assert (kept == 0).sum() >= 15
+    assert (kept == 1).sum() == 0
+
+
+def test_distance_is_from_the_nearest_mean_over_the_numbers_present():
+    rng = np.random.default_rng(0)
+    means, points, present = rng.normal(size=(3, 7)), rng.normal(size=(5, 20)), rng.random((5, 20)) < 0.8
+    squares = (points[:3, :, None] - means[:, None]) ** 2 * present[:3, :, None]
+    found = Nearest(torch.tensor(means).float())(
+        *(torch.tensor(x).float() for x in (points * present, present))
+    )
+    np.testing.assert_allclose(found[:, 0], squares.sum(axis=0).min(axis=1), atol=1e-5)
 
 
 def test_a_step_off_the_data_is_further_than_a_step_along_it():

@@ -64,6 +64,11 @@ def test_kinds_that_no_label_showed_are_still_caught(model, usual, change):
     assert model.score([usual, usual | change])["anomaly"].to_list() == [False, True]
 
 
+def test_they_are_caught_in_a_partial_record_too(model):
+    records = [{"height": 1.76, "weight": weight} for weight in (76.0, 66.0)]
+    assert model.score(records)["anomaly"].to_list() == [False, True]
+
+
 def test_the_reasons_name_what_the_labels_taught(model, usual):
     [score] = model.score([usual | {"age": 23, "country": "DE"}], explain=True).to_dicts()
     assert score["anomaly"]

@@ -30,7 +30,7 @@ KNOTS = 96
 STEP_CELLS = 1 << 16
 """The work between two checkpoints."""
 CACHED_STAGES = 2048
-"""Of all patterns together. A first stage takes 3 KB, and all four of a pattern 100 KB."""
+"""Of all patterns together. A first stage takes 3 to 7 KB, and all four of a pattern 100 KB."""
 
 
 class _Reference(NamedTuple):
@@ -42,6 +42,7 @@ class _Reference(NamedTuple):
 class _Pattern(NamedTuple):
     shifts: Floats
     """They move each signal's median to that of complete records, so that all signals keep their say."""
+    combination: Combination
     scores: Floats
     curve: Curve
     """Its last knot is the highest score that the stages so far can answer for."""
@@ -74,7 +75,7 @@ class PatternCalibration:
         for key, rows in rows_of.items():
             checkpoint()
             pattern = self._pattern(key, 0)
-            scores = self.combination(dict(zip(signals, values[:, rows] + pattern.shifts, strict=True)))
+            scores = pattern.combination(dict(zip(signals, values[:, rows] + pattern.shifts, strict=True)))
             for stage in range(1, len(self.stages)):
                 if scores.max() <= pattern.curve.x[-1]:
                     break
@@ -90,8 +91,9 @@ class PatternCalibration:
         signals = joined(list(self._signals(np.frombuffer(key, bool), done, count)))
         values: Array = np.array(list(signals.values()))
         shifts = known.shifts if known else (self.reference().medians - np.median(values, axis=1))[:, None]
-        scores = self.combination(dict(zip(signals, values + shifts, strict=True)))
-        scores = np.concatenate([known.scores, scores]) if known else scores
+        signals = dict(zip(signals, values + shifts, strict=True))
+        combination = known.combination if known else self.combination.balanced_on(signals)
+        scores = np.concatenate([known.scores if known else [], combination(signals)])
         curve = Curve.of_ranks(scores, KNOTS)
         kept = curve.y <= (np.inf if count == self.stages[-1] else np.log10(count / EXCEEDANCES))
         x, y = curve.x[kept], curve.y[kept]
@@ -99,7 +101,7 @@ class PatternCalibration:
             # What earlier stages answered stands.
             new = x > known.curve.x[-1]
             x, y = np.r_[known.curve.x, x[new]], np.maximum.accumulate(np.r_[known.curve.y, y[new]])
-        return _Pattern(shifts, scores, Curve(x=x, y=y))
+        return _Pattern(shifts, combination, scores, Curve(x=x, y=y))
 
     def _signals(self, omitted: Mask, start: int, stop: int) -> Iterator[Named]:
         cells, table = self.reference().cells[:, :stop], self.scorer.likelihood.table

@@ -31,6 +31,7 @@ WEIGHTINGS = {
     "extremity": Weighting(0.9, 2.3, 0.3),
     # From the median, so that anomalies among the held-out rows stretch the unit little.
     "isolation": Weighting(0.5, -0.75, 1.0),
+    "distance": Weighting(0.9, 0.0, 1.5),
     "novelty": Weighting(0.99, 0.0, 0.6, unit=1.0),
 }
 SMALLEST_UNIT = 0.02
@@ -45,7 +46,7 @@ FIRST_SIGHTINGS = 1000
 
 NUDGE = 0.15
 """With labels, the risk without them adds this share of itself to that from resemblance."""
-GUARD_DISCOUNT, GUARD_TOP = 2.0, 2.3
+GUARD_DISCOUNT, GUARD_TOP = 1.0, 2.3
 """It can also stand in for it, less the discount and up to a little past alpha 0.01. So a kind of anomaly
 that no label showed is flagged, but after the clear cases of the known kinds."""
 KNOTS = 24
@@ -85,7 +86,7 @@ class Combination(BaseModel):
     def fit(
         cls, held_out: Named, fairness: float, label_cost: float, rows_per_column: float
     ) -> "Combination":
-        weightings = dict(WEIGHTINGS)
+        weightings = {name: weighting for name, weighting in WEIGHTINGS.items() if name in held_out}
         mismatch, novelty = weightings["mismatch"], weightings["novelty"]
         trust = LEAST_TRUST + (1 - LEAST_TRUST) * fairness
         weightings["mismatch"] = mismatch._replace(weight=trust * mismatch.weight)
@@ -97,10 +98,14 @@ class Combination(BaseModel):
             evidence["isolation"] = _capped(
                 evidence["isolation"], np.median(held_out["isolation"]), label_cost
             )
-        combination = cls(evidence=evidence)
-        if "resemblance" in held_out:
-            combination.labelled = Labelled.fit(held_out["resemblance"], combination(held_out))
-        return combination
+        return cls(evidence=evidence).balanced_on(held_out)
+
+    def balanced_on(self, normal: Named) -> "Combination":
+        """With labels, resemblance and the other signals each count by their rank among these rows."""
+        if "resemblance" not in normal:
+            return self
+        unlabelled = Combination(evidence=self.evidence)(normal)
+        return Combination(evidence=self.evidence, labelled=Labelled.fit(normal["resemblance"], unlabelled))
 
     def __call__(self, signals: Named) -> Floats:
         norm: Floats = np.hypot.reduce([curve(signals[name]) for name, curve in self.evidence.items()])

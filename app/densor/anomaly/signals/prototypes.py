@@ -58,10 +58,24 @@ class Prototypes(nn.Module):
         return costs, costs.amin(1, keepdim=True).relu()
 
 
+class Nearest(nn.Module):
+    """The squared Euclidean distance from the nearest group's mean, over the numbers that are present."""
+
+    def __init__(self, means: Tensor) -> None:
+        """`means` are of the first features, which are numbers."""
+        super().__init__()
+        self.means, self.cost = nn.Buffer(means), constant(torch.cat([-2 * means, means**2]))
+
+    def forward(self, points: Tensor, present: Tensor) -> Tensor:
+        points, present = points[: len(self.means)], present[: len(self.means)]
+        least = (torch.cat([points, present]).t() @ self.cost).amin(1, keepdim=True)
+        return (least + (points * points).sum(0)[:, None]).relu()
+
+
 class Residuals(nn.Module):
     """What the nearest few groups leave unexplained, whitened by the covariance within groups.
 
-    It adds nothing to the other signals, so no fit makes one; a model from format 1 has one.
+    A model from format 1 measures its distance so. The plain distance ranks better, so no fit makes one.
     """
 
     RIDGE, SHARPNESS = 0.1, 12.0
@@ -77,15 +91,28 @@ class Residuals(nn.Module):
         return (whitened * whitened).sum(1, keepdim=True)
 
 
-def ordinary_rows(points: Tensor, people: Persons) -> Members:
-    """All but the most remote rows, by the harmonic mean of their squared distances from coarse groups."""
+def ordinary_rows(points: Tensor, label_owners: Tensor, people: Persons) -> Members:
+    """All but the most remote rows, by the harmonic mean of their squared distances from coarse groups.
+
+    The last features are labels, of the variables in `label_owners`. Each distance leaves out the label that
+    adds most to it, or every row of a small vendor would be remote for that alone.
+    """
     points = points.T.contiguous()
     groups = similar_groups(points.numpy(), people, COARSE_GROUPS)
     blur = COARSE_BLUR * points.var(0, correction=0).sum() + SMALLEST_VARIANCE
     sizes = torch.tensor([float(len(group)) for group in groups])
-    nearness = ((torch.cdist(points, _means(points, groups)).square() + blur).reciprocal() @ sizes).numpy()
+    squares = torch.stack([_but_one_label(points - mean, label_owners) for mean in _means(points, groups)])
+    nearness = (sizes @ (squares + blur).reciprocal()).numpy()
     kept = np.flatnonzero(nearness >= np.quantile(nearness, TRIMMED_SHARE))
     return kept if len(np.unique(people[kept])) >= PRIVACY_FLOOR else np.arange(len(points))
+
+
+def _but_one_label(offsets: Tensor, label_owners: Tensor) -> Tensor:
+    squares, first = offsets.square_(), offsets.shape[1] - len(label_owners)
+    variables, places = np.unique(label_owners, return_inverse=True)
+    by_label = torch.zeros(len(offsets), len(variables) + 1)
+    by_label.index_add_(1, torch.tensor(places), squares[:, first:])
+    return squares.sum(1) - by_label.amax(1)
 
 
 def _means(points: Tensor, groups: list[Members]) -> Tensor:
