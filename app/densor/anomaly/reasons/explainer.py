@@ -36,7 +36,7 @@ class Explainer:
 
     The trunk's quick answer serves if it makes the record ordinary, and else the joint is asked. A record can
     also be unusual as a whole, like one of a burst of attacks, with every value fitting the others. Such
-    values are compared with what is typical of their columns.
+    values, if rare, are compared with what is typical of their columns.
     """
 
     def __init__(self, scorer: Scorer, risk: RiskFunction, severity: Callable[[Cells], Floats]) -> None:
@@ -78,11 +78,12 @@ class Explainer:
         best = attempt(np.ones(len(rows), bool), self._by_trunk)
         is_doubted = (before - best >= UNUSUAL) & suspects.misfits & (suspects.places() == 0)
         best = attempt(is_doubted, self._by_joint)
-        helps = fall >= np.maximum(SHARE * best, np.where(before >= UNUSUAL, SLIGHT, 1e-6))
-        is_unexplained = before - best >= np.maximum(UNUSUAL, before / 2)
-        is_general = is_unexplained & ~helps & ~(suspects.misfits & np.isfinite(fall))
-        fall[is_general] = -np.inf
-        best = attempt(is_general, self._by_column)
+        least = np.where(before >= UNUSUAL, SLIGHT, 1e-6)
+        is_unexplained = suspects.are_rare & (before - best >= np.maximum(UNUSUAL, before / 2))
+        fall[is_unexplained & ~suspects.misfits & (fall < least)] = -np.inf
+        in_context = fall.copy()
+        best = attempt(is_unexplained, self._by_column)
+        is_general, helps = fall > in_context, fall >= np.maximum(SHARE * best, least)
         is_further = np.where(
             is_general, (fall > 0) | (best == 0), suspects.misfits & (before - best >= UNUSUAL)
         )

@@ -1,5 +1,6 @@
 """The few cells of each record that are worth changing."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ SMALLEST_SHARE = 1 / 8
 """Of the weight of the record's first suspect."""
 MISFIT = 3.0
 """In nats: a value that is twenty times likelier as a stray one is a suspect in its own right."""
+RARE = math.log(8)
+"""In nats: a value is rare if under an eighth of its column is in its class, or as far out on its side."""
 
 
 class Suspects(NamedTuple):
@@ -23,6 +26,7 @@ class Suspects(NamedTuple):
     columns: Array
     rows: Array
     misfits: Mask
+    are_rare: Mask
 
     def take(self, chosen: Array) -> "Suspects":
         return Suspects._make(array[chosen] for array in self)
@@ -53,15 +57,16 @@ def find_suspects(
     misfit, extremity = _by_column(scorer, encoded, terms)
     is_judged = (cells != OMITTED) & scorer.likelihood.table.counted
     misfits, weight = misfit >= MISFIT, np.where(is_judged, misfit + extremity, -np.inf)
+    marks = misfits, extremity >= RARE
     if scorer.likelihood.any_order:
-        screened = _highest(weight, is_judged, misfits, MOST_SCREENED)
+        screened = _highest(weight, is_judged, marks, MOST_SCREENED)
         severities = severity(np.hstack([cells, screened.changed(cells, OMITTED)]))
         weight[:] = -np.inf
         weight[screened.columns, screened.rows] = severities[screened.rows] - severities[cells.shape[1] :]
     weight /= np.maximum(weight.max(axis=0), 1e-9)
     # Of two wrong values, omitting the lesser changes nothing.
     weight = np.maximum(weight, misfits * misfit / misfit.max(axis=0, initial=MISFIT) / 2)
-    suspects = _highest(weight, is_judged & (misfits | (weight >= SMALLEST_SHARE)), misfits, most.max())
+    suspects = _highest(weight, is_judged & (misfits | (weight >= SMALLEST_SHARE)), marks, most.max())
     return suspects.take(suspects.places() < most[suspects.rows])
 
 
@@ -76,8 +81,8 @@ def _by_column(scorer: Scorer, encoded: Encoded, terms: Floats) -> tuple[Floats,
     return misfit, likelihood.by_column(extremity.astype(float))
 
 
-def _highest(weights: Floats, allowed: Mask, misfits: Mask, count: int) -> Suspects:
+def _highest(weights: Floats, allowed: Mask, marks: tuple[Mask, Mask], count: int) -> Suspects:
     ranked = np.argsort(np.where(allowed, -weights, np.inf), axis=0, kind="stable")[:count].T
     rows, places = allowed[ranked, np.arange(len(ranked))[:, None]].nonzero()
     columns = ranked[rows, places]
-    return Suspects(columns, rows, misfits[columns, rows])
+    return Suspects(columns, rows, *(mask[columns, rows] for mask in marks))

@@ -32,11 +32,12 @@ def worded(
         # The cell of such a label does not hold it.
         is_pooled = encoded.unseen[column, row] and not table.columns[column].ordered and value is not None
         found = f"{name} is {'a rare or new value' if is_pooled else _spelled(value)}"
+        suggested = _spelled(_shortened(other, value))
         if is_general[place]:
             usual = "it is typically" if table.columns[column].ordered else "its commonest value is"
-            text = f"{found}; {usual} {_spelled(other)}."
+            text = f"{found}; {usual} {suggested}."
         else:
-            suggested = "no value" if other is None else _spelled(other)
+            suggested = "no value" if other is None else suggested
             if contrast := table.columns[column].contrast(cells[column, row], expected[place]):
                 found, suggested = f"{name} is {contrast[0]}", contrast[1]
             breach = _breach(table, encoded.broken[:, row], column)
@@ -55,6 +56,14 @@ def _breach(table: Table, broken: Mask, column: int) -> str:
             rule = "rule" if fact.share == 1 else "usual rule"
             return f', which breaks the {rule} "{fact.describe(table.columns)}"'
     return ""
+
+
+def _shortened(expected: Any, value: Any) -> Any:
+    """An estimate keeps its cents, three digits, and as many as tell it from the value."""
+    if not isinstance(expected, float) or not expected:
+        return expected
+    gap = abs(expected - value) if isinstance(value, float) else 0
+    return round(expected, max(2, 2 - math.floor(math.log10(min(abs(expected), 10 * gap or math.inf)))))
 
 
 def _spelled(value: Any) -> str:
