@@ -1,5 +1,6 @@
 """`densor scan`."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -95,14 +96,20 @@ def scan(
 
         model = fit_with_progress(frame, checked(TrainOptions, device=device, **given), on_table=on_table)
 
-        from densor.batch.review import beside, review
+        from densor.batch.review import beside, labelled_rows, review
 
         scores = review(model, frame, top, alpha, earlier)
         _show_queue(model.table, frame, scores)
-        flagged, by_chance = scores["anomaly"].sum(), alpha * frame.height
-        say(f"Anomalies at alpha {alpha:g}: {flagged:,}. Chance alone gives about {by_chance:,.0f}.")
+        if labelled := labelled_rows(model, frame).sum():
+            say(f"The {labelled:,} rows that are labelled already are not listed.")
+        say(
+            f"Risk 2 is as rare as 1 row in 100, and risk 3 as 1 in 1,000. Among {frame.height:,} rows, "
+            f"chance alone reaches about {math.log10(frame.height):.1f}."
+        )
         if output:
             write_batches([beside(frame, scores)], output)
+            flagged = scores["anomaly"].sum()
+            say(f"Anomalies at alpha {alpha:g}: {flagged:,}.")
             say(f"Wrote every row with its scores to {destination}.")
 
 
@@ -119,8 +126,9 @@ def _show_queue(table: "Table", frame: "pl.DataFrame", scores: "pl.DataFrame") -
             f"{entry['rank']}. Row {entry['row'] + 1:,}{''.join(f', {v}' for v in values)}: {_rarity(entry)}",
             "bold",
         )
-        for reason in entry["reasons"][:MOST_REASONS]:
-            say(f"   {reason['text']}")
+        texts = [reason["text"] for reason in entry["reasons"][:MOST_REASONS]]
+        for text in texts or ["No one value stands out: it is unusual as a whole."]:
+            say(f"   {text}")
     say()
 
 
