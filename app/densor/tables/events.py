@@ -13,9 +13,11 @@ from densor.schemas.layout import Cells, Floats
 
 MOST_ENTITIES, MOST_TRACKED = 3, 6
 
-FREE_EXCESS, EXCESS_WEIGHT = 2.3, 24.0
-"""One event in a hundred is past the first. The second lets history outweigh the other signals, and was
-chosen on the week before the card benchmark's test week."""
+FREE_EXCESS = 2.3
+"""One event in a hundred is past it."""
+DEVIATION_WEIGHT, COUNT_WEIGHT = 40.0, 10.0
+"""They let history outweigh the other signals, and were chosen on the week before the card benchmark's test
+week. There are several counts, so each says less."""
 
 ContextKind = Literal["earlier", "last gap", "usual gap", "last hour", "usual", "spread", "last", "commonest"]
 """Of earlier events alone. The density is conditional on them."""
@@ -79,13 +81,18 @@ class Events(Frozen):
 
     @cached_property
     def _tails(self) -> Floats:
-        return np.array([summary.tail or (np.inf, 1) for summary in self.summaries]).T[..., None]
+        """Each summary's start, unit and weight."""
+        rows = [
+            (*(s.tail or (np.inf, 1)), DEVIATION_WEIGHT if s.kind == "deviation" else COUNT_WEIGHT)
+            for s in self.summaries
+        ]
+        return np.array(rows).T[..., None]
 
     def excess(self, cells: Cells) -> Floats:
         """The network finds a 25th card in a day likely, given the other 24. This does not."""
-        values, (start, unit) = cells[-len(self.summaries) :], self._tails
+        values, (start, unit, weight) = cells[-len(self.summaries) :], self._tails
         values = np.where(np.isfinite(values), values, -np.inf)
-        return np.asarray(EXCESS_WEIGHT * ((values - start) / unit - FREE_EXCESS).clip(0, 1e6))
+        return np.asarray(weight * ((values - start) / unit - FREE_EXCESS).clip(0, 1e6))
 
     def place(self, kind: str, entity: int = 0, column: int | None = None) -> int | None:
         """Of a summary among the table's columns, counted from their end."""

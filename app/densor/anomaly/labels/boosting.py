@@ -1,5 +1,6 @@
 """Fits the linear model and the trees."""
 
+import math
 import warnings
 from typing import NamedTuple
 
@@ -13,12 +14,14 @@ from densor.tables.columns.base import PRIVACY_FLOOR
 
 INVERSE_PENALTY = 0.1
 BY_ANOMALIES = (20, 200, 2000)
-"""The next three settings move between their values as the labelled anomalies grow."""
+"""The next four settings move between their values as the labelled anomalies grow."""
 LINEAR_SHARES = (0.5, 0.25, 0.0)
 """The trees start from a share of the linear model's log-odds, which falls as labels let them do more."""
 BALANCES = (0.5, 0.5, 0.0)
 """Halfway to balanced, a few labels are heard and not learned by heart. Many need no such help."""
 LEARNING_RATES = (0.1, 0.1, 0.2)
+THRESHOLDS_TRIED = (1, 1, 12)
+"""For each candidate feature."""
 TREES, DEPTH = 128, 7
 FEWEST_CANDIDATES, MOST_CANDIDATES, ANOMALIES_PER_CANDIDATE = 8, 128, 4
 """Each level takes the best of some random cuts. A long search would learn a few labels by heart, and a short
@@ -96,17 +99,27 @@ def _cuts(
     stands_for = repeats * size.sum() / searched / size[rows]
     gradients, curvatures = (np.tile(values[rows] * stands_for, count) for values in (gradient, curvature))
     splits = rng.choice(np.flatnonzero(np.ptp(features[:, rows], axis=1) > 1e-3), (DEPTH, count))
-    first, second = features[splits, rng.choice(rows, (2, DEPTH, count), p=repeats / searched)]
-    between = first + rng.random(splits.shape) * (second - first)
+    tries = round(np.interp(anomalies, BY_ANOMALIES, THRESHOLDS_TRIED))
+    ends = rng.choice(rows, (2, DEPTH, count, tries), p=repeats / searched)
+    first, second = features[splits[..., None], ends]
+    between = np.sort(first + rng.random(first.shape) * (second - first))
     thresholds = ((np.floor(between / GRID) + 0.5) * GRID).astype(np.float32)
-    leaf, chosen = np.zeros(len(rows), np.intp), []
+    leaf, values, chosen = np.zeros(len(rows), np.intp), features[:, rows], []
     for level in range(DEPTH):
-        leaves = 2 * leaf + (features[splits[level, :, None], rows] > thresholds[level, :, None])
-        places = (leaves + (np.arange(count)[:, None] << level + 1)).ravel()
-        pull, stiffness = (np.bincount(places, v, count << level + 1) for v in (gradients, curvatures))
-        chosen.append((pull**2 / (stiffness + 1)).reshape(count, -1).sum(axis=1).argmax())
-        leaf = leaves[chosen[-1]]
-    return splits[range(DEPTH), chosen], thresholds[range(DEPTH), chosen]
+        is_above = values[splits[level], None] > thresholds[level, :, :, None]
+        shape = count, 1 << level, tries + 1
+        places = (np.arange(count)[:, None] * shape[1] + leaf) * shape[2] + is_above.sum(1, dtype=np.uint8)
+        pull, stiffness = (
+            np.bincount(places.ravel(), weights, math.prod(shape)).reshape(shape).cumsum(axis=2)
+            for weights in (gradients, curvatures)
+        )
+        below = pull**2 / (stiffness + 1)
+        above = (pull[..., -1:] - pull) ** 2 / (stiffness[..., -1:] - stiffness + 1)
+        feature, cut = divmod(int((below + above)[..., :-1].sum(axis=1).argmax()), tries)
+        chosen.append((splits[level, feature], thresholds[level, feature, cut]))
+        leaf = 2 * leaf + is_above[feature, cut]
+    best_splits, best_thresholds = map(np.array, zip(*chosen, strict=True))
+    return best_splits, best_thresholds
 
 
 def _leaf_values(leaf: NDArray[np.intp], gradient: Floats, curvature: Floats, buckets: Persons) -> Floats:
