@@ -12,6 +12,8 @@ from densor.density.numerics import log_add
 from densor.schemas.layout import LOG_ZERO, Layout
 
 BLOCK_OUTPUTS = 1 << 17
+WIDE_BLOCK, WIDE_BLOCK_OUTPUTS = 128, 1 << 20
+"""A wide table's weights overflow the cache, so more rows share each reading of them, as memory allows."""
 
 
 def output_sizes(layout: Layout, head: NumberHead) -> list[int]:
@@ -41,7 +43,8 @@ class Density(nn.Module):
         self.derived = Derived(layout)
         self.class_sums = ClassSums(features.classes)
         starts = network.output_edges
-        self.block = 16 * min(max(BLOCK_OUTPUTS // starts[-1] // 16, 2), 32)
+        rows = max(BLOCK_OUTPUTS // starts[-1], min(WIDE_BLOCK, WIDE_BLOCK_OUTPUTS // starts[-1]))
+        self.block = 16 * min(max(rows // 16, 2), 32)
         """How many rows to take at once, so that their outputs stay in a core's cache."""
         head_rows = [[starts[index + 1] - head.size + k for index in self.numbers] for k in range(head.size)]
         self.head_rows = constant(torch.tensor(head_rows, dtype=torch.long))

@@ -17,7 +17,8 @@ from densor.density.networks.base import Network, Unrolling
 from densor.density.networks.running import RunningProduct
 from densor.schemas.options import Architecture
 
-SCORING_STEPS = 2
+SCORING_STEPS = {0: 1, 4: 2, 65: 4}
+"""By the fewest variables. More steps skip more zeros, but each adds operations to a call for one row."""
 
 
 def _weight(outputs: int, inputs: int, gain: float = 1.0) -> nn.Parameter:
@@ -105,7 +106,9 @@ class Made(Network):
 
     def forward(self, targets: Tensor, given: Tensor | None) -> Tensor:
         # Taken in steps, the products skip some of the masks' zeros.
-        count = 1 if self.training or self.variables < 2 * SCORING_STEPS else SCORING_STEPS
+        count = (
+            1 if self.training else max(n for least, n in SCORING_STEPS.items() if self.variables >= least)
+        )
         edges = [self.variables * step // count for step in range(count + 1)]
         inputs = [self.feature_edges[edge] for edge in edges]
         steps = self._steps(given, edges)
