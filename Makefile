@@ -17,8 +17,9 @@ demo: install  ## Train the bundled example, serve it and print a request to try
 
 install: .venv/installed  ## Put the `densor` command in .venv/bin
 
+# Beside another worker, torch's threads would wait for each other, which makes some tests ten times slower.
 test: .venv/installed-dev  ## Run the tests; PYTEST_ADDOPTS passes options
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev  ## Check style, types and the order of the layers
 	$(BIN)/ruff check
