@@ -49,7 +49,9 @@ def test_a_wrong_row_comes_first_and_every_row_is_written(densor, parcels):
     first, *others = entries(out)
     assert first.startswith(f"1. Row {WRONG + 1}, parcel_id P{WRONG:04}: risk ")
     assert len(others) == 2
-    assert out.split(first)[1].split(";")[0].strip() in ("weight is 2", "postage is 21")
+    record, reason, *_ = out.split(first)[1].strip().splitlines()
+    assert record == f"depot={parcels['depot'][WRONG]}, weight=2.0, postage=21.0"
+    assert reason.strip().startswith(("weight is 2;", "postage is 21;"))
     written = pl.read_parquet("out.parquet")
     assert written["parcel_id"].equals(parcels["parcel_id"])
     assert written["rank"].drop_nulls().sort().to_list() == [1, 2, 3]

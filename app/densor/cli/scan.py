@@ -1,6 +1,7 @@
 """`densor scan`."""
 
 import math
+import textwrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from densor.tables.table import Table
 
 MOST_REASONS, MOST_NAMES = 3, 3
+RECORD_CHARACTERS = 200
 
 
 def scan(
@@ -114,11 +116,15 @@ def scan(
 
 
 def _show_queue(table: "Table", frame: "pl.DataFrame", scores: "pl.DataFrame") -> None:
-    """Each row is named by its place, counted from 1, and by the columns that tell rows apart."""
+    """Each row is named by its place, counted from 1, and by the columns that tell rows apart.
+
+    Its values follow, since a reason speaks of the rest of the record.
+    """
     from densor.cli.output import say
 
     keys = [column.name for column in table.left_out if column.kind == "id"][:1]
     names = [*keys, *table.entities] or [c.name for c in table.left_out if c.kind == "personal"][:1]
+    modelled = [frame.columns[place] for place in table.places_of(frame.columns)]
     for entry in scores.with_row_index("row").drop_nulls("rank").sort("rank").iter_rows(named=True):
         values = [f"{name} {frame[entry['row'], name]}" for name in names[:MOST_NAMES]]
         say()
@@ -126,10 +132,16 @@ def _show_queue(table: "Table", frame: "pl.DataFrame", scores: "pl.DataFrame") -
             f"{entry['rank']}. Row {entry['row'] + 1:,}{''.join(f', {v}' for v in values)}: {_rarity(entry)}",
             "bold",
         )
+        record = (f"{name}={_shown(frame[entry['row'], name])}" for name in modelled)
+        say(f"   {textwrap.shorten(', '.join(record), RECORD_CHARACTERS, placeholder=' ...')}", "dim")
         texts = [reason["text"] for reason in entry["reasons"][:MOST_REASONS]]
         for text in texts or ["No one value stands out: it is unusual as a whole."]:
             say(f"   {text}")
     say()
+
+
+def _shown(value: object) -> str:
+    return "" if value is None else str(value).strip()
 
 
 def _rarity(entry: dict[str, Any]) -> str:
