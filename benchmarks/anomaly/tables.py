@@ -75,6 +75,12 @@ def _patterns(columns, rng):
     return [*alone, *~alone, *(rng.permutation(np.arange(columns) < size) for size in sizes)]
 
 
+def _p_values(model, cells):
+    """Those of `score_cells`, without its `log_prob`, which is slow where a formula's inputs are omitted."""
+    encoded = model.table.encode(cells)
+    return model.detector.assess(cells, encoded, model.likelihood.marginal(encoded)[0]).p_value
+
+
 def false_alarms(fits):
     rows, rng = [], np.random.default_rng(0)
     for name in TABLES:
@@ -82,7 +88,7 @@ def false_alarms(fits):
         model = fits(name, train).model()
         cells = model.parse(test)
         masks = [False, *(omitted[:, None] for omitted in _patterns(len(cells), rng))]
-        p_values = np.array([model.score_cells(np.where(mask, OMITTED, cells)).p_value for mask in masks])
+        p_values = np.array([_p_values(model, np.where(mask, OMITTED, cells)) for mask in masks])
         for alpha in ALPHAS:
             complete, *fixed = 100 * (p_values <= alpha).mean(axis=1)
             figures = (f"{figure:.2f}" for figure in (complete, np.median(fixed), max(fixed)))
