@@ -6,6 +6,7 @@ result is kept with its recipe's text, so a part runs again only if that changes
 
 import argparse
 import fnmatch
+import itertools
 import json
 import math
 import time
@@ -112,9 +113,9 @@ def train(options: TrainOptions, split: Split) -> Likelihood:
     return job.train(rows.normal, rows.table.parse(split.valid))[0]
 
 
-def _run_recipe(name: str, options: TrainOptions) -> dict:
+def _run_recipe(name: str, options: TrainOptions, folds: int) -> dict:
     scores, seconds = [], []
-    for split in splits(name):
+    for split in itertools.islice(splits(name), folds):
         start = time.process_time()
         trained = train(options, split)
         seconds.append(time.process_time() - start)
@@ -123,8 +124,9 @@ def _run_recipe(name: str, options: TrainOptions) -> dict:
         )
         cells = {key: trained.table.parse(rows) for key, rows in split.tests.items()}
         scores.append({key: likelihood.log_prob(rows).mean() for key, rows in cells.items()})
+        print(f"validation {likelihood.log_prob(trained.table.parse(split.valid)).mean():.2f}", flush=True)
     means = {key: np.mean([score[key] for score in scores]) for key in scores[0]}
-    return means | {"seconds": np.mean(seconds)}
+    return means | {"seconds": np.mean(seconds), "fits": len(scores)}
 
 
 def _run_zuko(seconds: float) -> dict:
@@ -136,7 +138,7 @@ def _run_zuko(seconds: float) -> dict:
     flows = [flow.train(rows, valid, seconds, rate, clock=time.process_time) for rate in flow.RATES]
     best = max(flows, key=lambda trained: flow.log_prob(trained, valid).mean())
     score = flow.log_prob(best, test, block=256).mean(dtype=float) - np.log(deviation).sum(dtype=float)
-    return {"test": score, "seconds": seconds}
+    return {"test": score, "seconds": seconds, "fits": 1}
 
 
 def _recipe(name: str, family: str) -> Path:
@@ -150,14 +152,14 @@ def _kept(name: str, family: str) -> dict | None:
     return kept if kept and kept["recipe"] == _recipe(name, family).read_text() else None
 
 
-def run(name: str, family: str) -> None:
+def run(name: str, family: str, folds: int = FOLDS) -> None:
     text = _recipe(name, family).read_text()
     if family == "zuko":
         if not _kept(name, "nits"):
             run(name, "nits")
         result = _run_zuko(_kept(name, "nits")["seconds"])
     else:
-        result = _run_recipe(name, load_recipe(_recipe(name, family)))
+        result = _run_recipe(name, load_recipe(_recipe(name, family)), folds)
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}-{family}.json").write_text(json.dumps(result | {"recipe": text}))
 
@@ -171,13 +173,14 @@ def _row(name: str, family: str, result: dict) -> list[str]:
     )
     jittered = f"{result['jittered']:.2f}" if "jittered" in result else ""
     paper = "" if published is None else f"{published:.2f}"
-    return [f"{name}-{family}", ours, jittered, paper, f"{result['seconds']:.0f}"]
+    return [f"{name}-{family}", ours, jittered, paper, str(result["fits"]), f"{result['seconds']:.0f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--again", action="store_true", help="run parts that have a kept result too")
+    parser.add_argument("--folds", type=int, default=FOLDS, help="run only the first so many, to save time")
     arguments = parser.parse_args()
     # Times are CPU times on one core, so they hold on a machine that is doing other work.
     torch.set_num_threads(1)
@@ -187,9 +190,9 @@ def main() -> None:
         is_asked = any(fnmatch.fnmatch("-".join(part), pattern) for pattern in arguments.patterns)
         if is_asked and (arguments.again or not _kept(*part)):
             print("running", "-".join(part), flush=True)
-            run(*part)
+            run(*part, arguments.folds)
     rows = [_row(*part, result) for part in parts if (result := _kept(*part))]
-    header = ["part", "ours", "jittered", "published", "CPU seconds a fit"]
+    header = ["part", "ours", "jittered", "published", "fits", "CPU seconds a fit"]
     show("Test log-likelihood in nats", header, rows)
 
 
