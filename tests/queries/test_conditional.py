@@ -132,3 +132,11 @@ def test_a_tail_that_no_draw_reaches_still_has_its_probability():
     result = ask(likelihood, rest | {"count": far}, targets=["count"])
     assert not result["exact"]
     assert result["targets"]["count"]["cdf"] == pytest.approx(shares[values <= far].sum(), rel=0.3)
+
+
+def test_far_past_its_trained_range_a_number_changes_nothing_for_the_other_columns(penguins_model):
+    likelihood, table = penguins_model.likelihood, penguins_model.table
+    records = [{"bill_length_mm": length, "body_mass_g": 4000} for length in (50, 70, 90)]
+    [variable] = table.variables_of(table.index("body_mass_g"))
+    within, far, further = likelihood.terms(table.encode(table.parse(records)))[variable]
+    assert far == pytest.approx(further) and far != pytest.approx(within)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from densor.schemas.layout import Layout
 
 CLIP = 6.0
-"""Past this, a number stops changing what is expected of the other columns."""
+"""The furthest that any number's axis reaches."""
 
 
 def constant(values: Tensor | Iterable[float], dtype: torch.dtype | None = None) -> Tensor:
@@ -52,15 +52,18 @@ class Features(nn.Module):
         self.class_index = constant(torch.cat([torch.arange(count) for count in self.classes]).int()[:, None])
         self.order = constant(owner.argsort(stable=True))
         self.owner = constant(owner[self.order])
-        start, end = _ramps(knots)[:, :, None, None]
+        reach = torch.tensor([v.number.reach for v in layout if v.number]).reshape(-1, 2).T[:, :, None]
+        start, end = _ramps(knots)[:, :, None, None].clamp(reach[0], reach[1])
+        self.rank = {index: rank for rank, index in enumerate(numbers)}
         self.start, self.end = constant(start.clone()), constant(end.clone())
         self.at_zero = constant(torch.zeros(()).clamp(start, end))
 
     def one_hot(self, state: Tensor) -> Tensor:
         return (state.index_select(0, self.class_owner) == self.class_index).to(self.start.dtype)
 
-    def _numbers(self, centre: Tensor) -> Tensor:
-        return (torch.minimum(torch.maximum(centre, self.start), self.end) - self.at_zero).flatten(0, 1)
+    def _numbers(self, centre: Tensor, ranks: slice = slice(None)) -> Tensor:
+        start, end, at_zero = (edge[:, ranks] for edge in (self.start, self.end, self.at_zero))
+        return (torch.minimum(torch.maximum(centre, start), end) - at_zero).flatten(0, 1)
 
     def forward(self, one_hot: Tensor, centre: Tensor) -> Tensor:
         parts = [one_hot, self._numbers(centre)] if self.has_numbers else [one_hot]
@@ -80,6 +83,8 @@ class Features(nn.Module):
     def of_one(self, variable: int, state: Tensor, centre: Tensor | None) -> Tensor:
         """The features of a single variable, from its (1, rows) state and centre."""
         one_hot = (state == self.class_index[self._classes_of(variable)]).to(self.start.dtype)
-        parts = [one_hot] if centre is None else [one_hot, self._numbers(centre)]
+        parts = [one_hot]
+        if centre is not None:
+            parts.append(self._numbers(centre, slice(self.rank[variable], self.rank[variable] + 1)))
         parts += [self._hints(variable, one_hot)] if variable in self.hinted else []
         return torch.cat(parts) if len(parts) > 1 else one_hot

@@ -5,6 +5,7 @@ A column becomes one or more variables. Every variable is a choice among classes
 Rows are the last axis of every array.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ class Axis:
     origin: float = 0.0
     step: float = 0.0
     atoms: tuple[float, ...] = ()
+    reach: tuple[float, float] = (-math.inf, math.inf)
+    """Past these, in z, the number stops changing what is expected of the other columns."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def _column(column: Document) -> Document:
         case "number":
             thousands = column.pop("thousands")
             column["spelling"] = {"thousands": thousands, "decimal": "," if thousands == "." else "."}
+            column["margin"] = 100.0
         case "labels":
             if column["pooled"] and column["dtype"][0] in ("String", "Categorical"):
                 column["stand_in"] = {"kind": "words"}

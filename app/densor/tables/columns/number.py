@@ -32,6 +32,9 @@ class Number(PlainColumn):
     atoms: tuple[float, ...] = ()
     warp: Warp
     spelling: NumberSpelling = PLAIN
+    margin: float = 0.25
+    """How far past the trained range, in z, the network extrapolates. Further out it could find that an
+    absurd value explains the rest of an odd record, and a conditional would then expect that value."""
 
     @property
     def classes(self) -> int:
@@ -49,7 +52,9 @@ class Number(PlainColumn):
     def axis(self) -> Axis:
         edges = [self.to_z(self.atom_values + side * self.step) for side in (-0.5, 0.5)]
         centres = tuple(((edges[0] + edges[1]) / 2).tolist())
-        return Axis(self.warp.shift, self.warp.spread, 0.0, self.step / self.warp.scale, centres)
+        low, high = self.to_z([self.low - self.step, self.high + self.step]).tolist()
+        step, reach = self.step / self.warp.scale, (low - self.margin, high + self.margin)
+        return Axis(self.warp.shift, self.warp.spread, 0.0, step, centres, reach)
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
