@@ -12,6 +12,7 @@ from torch import Tensor
 
 from densor.anomaly import Detector
 from densor.anomaly.drift import SIMULATED, Counts, DriftReport, Hours
+from densor.anomaly.reasons.wording import RARE_VALUE
 from densor.density import families
 from densor.engine.runner import Runner, pick_device
 from densor.history.reading import cells_of
@@ -28,6 +29,7 @@ from densor.schemas.api import SampleRequest, ScoreOptions
 from densor.schemas.card import Card
 from densor.schemas.conditions import Conditions, Question
 from densor.schemas.errors import InputError
+from densor.schemas.frozen import Document
 from densor.schemas.layout import OMITTED, Cells, Mask
 from densor.schemas.options import Device
 from densor.schemas.validation import checked
@@ -47,7 +49,6 @@ from densor.tables.names import Names
 SLICE_CELLS = 1 << 18
 """Bulk work goes in slices of about this many cells, which bounds its memory and keeps it in cache."""
 
-Document = dict[str, Any]
 Tensors = dict[str, Tensor]
 Sent = Callable[[int, str], Any]
 """Gives the value that the caller sent, by row and column name."""
@@ -249,7 +250,8 @@ class Model:
             for reason in reasons[row]:
                 column = self.table.index(reason["column"])
                 if unseen[column, row] and not self.table.columns[column].ordered:
-                    reason["value"] = sent(row, reason["column"])
+                    reason["value"] = value = sent(row, reason["column"])
+                    reason["text"] = reason["text"].replace(RARE_VALUE, f"{value}, {RARE_VALUE}", 1)
 
     def _sampler(self, conditions: Conditions) -> Callable[[Sequence[Part]], list[Draws | InputError]]:
         if self.table.events:

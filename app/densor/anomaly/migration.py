@@ -1,14 +1,12 @@
 """Rewrites the detector of a model that format 1 stored. Complete records keep their risk."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from densor.schemas.frozen import Document
 from densor.schemas.layout import ABSENT
-
-Document = dict[str, Any]
 
 _SIGNALS = ("mismatch", "extremity", "isolation", "distance", "novelty")
 _NOVELTY_SCALE = 0.1 / math.log(2)

@@ -31,6 +31,8 @@ class KnownAnomalies(NamedTuple):
     rate: float
     people: Persons | None = None
     """Numbered as in the folds."""
+    incidents: Persons | None = None
+    """Of events: the entity in which they clump most, such as a skimmed terminal."""
 
 
 def persons(people: Persons | None, rows: int) -> Persons:

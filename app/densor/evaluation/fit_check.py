@@ -34,7 +34,7 @@ def cut_short(model: Model) -> list[Finding]:
         Finding(
             Grade.NOT_TO_BE_USED if last.step < FEWEST_STEPS else Grade.DOUBTFUL,
             f"Training was cut short: it took {last.step:,} of the {default:,.0f} steps that are usual.",
-            f"Train again with {more}, or with --fresh, which inherits no limit.",
+            f"Train again with {more}. If the limit was inherited, `train --fresh` drops it.",
         )
     ]
 

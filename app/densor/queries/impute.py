@@ -11,7 +11,7 @@ from densor.queries.completion import Partial
 from densor.queries.likelihood import Likelihood
 from densor.queries.marginals import DRAWS, MORE, SCORE_DRAWS, blocks, complete
 from densor.queries.posterior import Posterior
-from densor.queries.trunk import Trunk
+from densor.queries.trunk import OnePass
 from densor.queries.typical import typical
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.errors import InputError
@@ -59,7 +59,7 @@ def _ask_trunk(likelihood: Likelihood, cells: Cells, is_wanted: Mask) -> None:
     while len(rows := np.flatnonzero(left.any(axis=0))):
         checkpoint()
         places = left[:, rows].argmax(axis=0)
-        trunk = Trunk(likelihood, cells[:, rows], order[places])
+        trunk = OnePass(likelihood, cells[:, rows], order[places])
         for place in np.unique(places):
             own, index = np.flatnonzero(places == place), order[place]
             cells[index, rows[own]] = _trained(

@@ -22,7 +22,9 @@ DRAWS = 256
 """Rows whose draws are worth fewer than half as many plain ones get `MORE` times as many."""
 MORE = 4
 SCORE_DRAWS = 32
-"""For a score, which is asked of far more records."""
+"""For what is asked of far more records."""
+FEWEST_DRAWS = 16
+"""For `log_prob`, which takes more only where none of these is possible."""
 
 CELLS_AT_ONCE = 1 << 17
 
@@ -71,11 +73,11 @@ def weighted_draws(
 
     for rows in blocks(np.arange(records.cells.shape[1]), draws * len(records.cells)):
         _, cells, log_weight = attempt(rows, draws)
-        is_poor = effective_size(log_weight) < draws / 2
+        is_poor = effective_size(log_weight) < (0.5 if draws == FEWEST_DRAWS else draws / 2)
         if not is_poor.all():
             yield rows[~is_poor], cells[:, ~is_poor], log_weight[~is_poor]
         if is_poor.any():
-            yield attempt(rows[is_poor], draws * MORE)
+            yield attempt(rows[is_poor], max(draws * MORE, SCORE_DRAWS))
 
 
 def log_marginal(
@@ -108,7 +110,7 @@ def amended(likelihood: Likelihood, cells: Cells, one_pass: Estimate) -> Estimat
         return one_pass
     value, sizes = one_pass.value.copy(), one_pass.effective_sample_size
     sizes = np.full(len(value), np.inf) if sizes is None else sizes.copy()
-    estimate = partial(log_marginal, likelihood, draws=SCORE_DRAWS)
+    estimate = partial(log_marginal, likelihood, draws=FEWEST_DRAWS)
     known = table.without_outcomes(cells[:, rows])
     estimates, sizes[rows] = estimate(Partial.of(likelihood, known, timeless=False))
     if table.events:

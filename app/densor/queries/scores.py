@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -98,7 +99,14 @@ def _patterns(names: Sequence[str], marks: Mask) -> tuple[list[list[str]], np.nd
 
 def _marked_series(names: Sequence[str], marks: Mask) -> pl.Series:
     lists, index = _patterns(names, marks)
+    if len(lists) == 1:  # Building a list column takes as long as scoring a record.
+        return _nothing_marked().new_from_index(0, len(index))
     return pl.Series(lists, dtype=pl.List(pl.String)).gather(index)
+
+
+@cache
+def _nothing_marked() -> pl.Series:
+    return pl.Series([[]], dtype=pl.List(pl.String))
 
 
 def _marked_lists(names: Sequence[str], marks: Mask) -> list[list[str]]:

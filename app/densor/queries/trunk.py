@@ -10,7 +10,7 @@ from densor.tables.columns.labels import Labels
 from densor.tables.columns.number import Number
 
 
-class Trunk:
+class OnePass:
     """For a network that takes given variables. `asked` is each row's column."""
 
     def __init__(self, likelihood: Likelihood, evidence: Cells, asked: Array) -> None:

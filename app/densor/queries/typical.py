@@ -7,7 +7,7 @@ from densor.queries.knots import Knots
 from densor.queries.likelihood import Likelihood
 from densor.queries.marginals import DRAWS, SCORE_DRAWS, blocks
 from densor.queries.posterior import Posterior
-from densor.queries.trunk import Trunk
+from densor.queries.trunk import OnePass
 from densor.schemas.layout import NULL, OMITTED, Cells, Floats
 from densor.tables.columns.base import Column, PlainColumn
 from densor.tables.columns.labels import Labels
@@ -24,7 +24,7 @@ def typical_values(likelihood: Likelihood, cells: Cells, index: int, quick: bool
     if likelihood.density.network.prefix_only:
         cells = np.where(np.arange(len(cells))[:, None] < index, cells, OMITTED)
     if quick and likelihood.any_order and isinstance(column, PlainColumn):
-        trunk = Trunk(likelihood, without(cells, [index]), np.array(index))
+        trunk = OnePass(likelihood, without(cells, [index]), np.array(index))
         return trunk.typical(index, np.arange(cells.shape[1]))
     followers = [other for other, follower in enumerate(table.columns) if follower.anchor == index]
     is_alone = np.isfinite(column.ordinary(cells[index])) & ~np.isfinite(cells[followers]).any(axis=0)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from densor.schemas.frozen import Document
 from densor.tables import migration as table
 
 FORMAT = 2
-
-Document = dict[str, Any]
 
 
 def migrated_document(document: Document, format: int) -> Document:

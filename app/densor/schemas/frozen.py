@@ -4,6 +4,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+Document = dict[str, Any]
+"""Part of a stored model, as JSON holds it."""
+
 
 class Frozen(BaseModel):
     """Pydantic's own copies and comparisons would take in cached properties. These use the fields alone."""

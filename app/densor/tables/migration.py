@@ -1,9 +1,8 @@
 """Rewrites a table that format 1 stored."""
 
 from itertools import accumulate, groupby
-from typing import Any
 
-Document = dict[str, Any]
+from densor.schemas.frozen import Document
 
 
 def from_format_1(table: Document) -> Document:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from densor.anomaly import KnownAnomalies
 from densor.engine.program import Array
 from densor.history import design
 from densor.history.log import Log, Recorder
@@ -85,6 +86,14 @@ class TrainingData:
     def people(self, rows: Array) -> Array | None:
         people = self.table.people_in(self.frame)
         return None if people is None else people[rows]
+
+    def known_anomalies(self) -> KnownAnomalies:
+        rows, incidents = self.anomalies, None
+        if self.log is not None:
+            keys = self.log["keys"][rows, : len(self.table.entities)].T
+            incidents = min((np.unique(own, return_inverse=True)[1] for own in keys), key=np.max)
+        rate = len(rows) / (len(rows) + len(self.normal))
+        return KnownAnomalies(self.cells(rows), rate, self.people(rows), incidents)
 
     def places(self, seed: int) -> Floats:
         """For each normal row, from 0 to 1. The first are held out. For events those are the latest."""

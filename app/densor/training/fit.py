@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from densor.anomaly import Fold, KnownAnomalies
+from densor.anomaly import Fold
 from densor.anomaly.labels.learning import check_enough
 from densor.density import families
 from densor.density.density import Density
@@ -148,12 +148,7 @@ def fit(
     is_small = valid is None and len(rows.normal) < SMALL_ROWS
     final, folds, outcome = _cross_fit(job) if is_small else _single_fit(job, valid)
     job.finish(final.likelihood, outcome)
-    rate = len(rows.anomalies) / (len(rows.anomalies) + len(rows.normal))
-    anomalies = (
-        KnownAnomalies(rows.cells(rows.anomalies), rate, rows.people(rows.anomalies))
-        if options.label
-        else None
-    )
+    anomalies = rows.known_anomalies() if options.label else None
     model = calibrated(final, folds, options, recipe.architecture, anomalies)
     model.card.rows, model.card.curve = len(rows.normal), outcome.curve
     usual = size(rows.table.layout, len(rows.normal), TrainOptions(family=options.family))

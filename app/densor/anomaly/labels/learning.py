@@ -66,7 +66,7 @@ def learn(
     rng, most = np.random.default_rng(seed), MOST_CELLS // len(final.train)
     chosen = rng.permutation(known.cells.shape[1])[:most]
     cells, people = known.cells[:, chosen], persons(known.people, known.cells.shape[1])[chosen]
-    anomaly_fold = _folds_of(people)
+    anomaly_fold = _folds_of(people if known.incidents is None else known.incidents[chosen])
     if is_cross_fitted := len(folds) > 1:
         rows, scorers = np.hstack([fold.held_out for fold, _ in folds]), [own for _, own in folds]
         normal_fold = np.repeat(range(len(folds)), [fold.held_out.shape[1] for fold, _ in folds])

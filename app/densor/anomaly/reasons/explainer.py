@@ -9,7 +9,7 @@ from densor.anomaly.reasons.suspects import MOST_SCREENED, Suspects, find_suspec
 from densor.anomaly.reasons.wording import worded
 from densor.anomaly.scorer import Scorer
 from densor.queries.scores import Reasons
-from densor.queries.trunk import Trunk
+from densor.queries.trunk import OnePass
 from densor.queries.typical import typical_values
 from densor.schemas.cancellation import checkpoint
 from densor.schemas.layout import OMITTED, Cells, Encoded, Floats, Mask
@@ -115,7 +115,7 @@ class Explainer:
             if self.likelihood.any_order and isinstance(self.table.columns[column], PlainColumn):
                 if trunk is None:
                     evidence = self.table.without_outcomes(suspects.changed(cells, OMITTED))
-                    trunk = Trunk(self.likelihood, evidence, suspects.columns)
+                    trunk = OnePass(self.likelihood, evidence, suspects.columns)
                 values[places] = trunk.typical(column, places)
             else:
                 values[places] = typical_values(

@@ -10,6 +10,8 @@ from densor.queries.scores import Reasons
 from densor.schemas.layout import Cells, Encoded, Floats, Mask
 from densor.tables.table import Table
 
+RARE_VALUE = "a rare or new value"
+
 
 def worded(
     table: Table,
@@ -31,7 +33,7 @@ def worded(
         name, (value, other) = table.names[column], pairs[place]
         # The cell of such a label does not hold it.
         is_pooled = encoded.unseen[column, row] and not table.columns[column].ordered and value is not None
-        found = f"{name} is {'a rare or new value' if is_pooled else _spelled(value)}"
+        found = f"{name} is {RARE_VALUE if is_pooled else _spelled(value)}"
         suggested = _spelled(_shortened(other, value))
         if is_general[place]:
             usual = "it is typically" if table.columns[column].ordered else "its commonest value is"

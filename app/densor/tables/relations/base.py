@@ -65,8 +65,7 @@ class Relation(Fact):
             distance = abs(values - result)
             holds = (distance <= self.tolerance(columns, cells)) & np.isfinite(distance)
         holds = holds | (np.isnan(values) & np.isnan(result))
-        is_tie = (distance > step * (0.5 - _TIE)) & bool(step)
-        return np.asarray(holds * np.where(is_tie, 0.5, 1.0))
+        return np.asarray(holds * (1 - 0.5 * (distance > step * (0.5 - _TIE))) if step else holds, np.float64)
 
     def broken(self, columns: Columns, cells: Cells) -> Mask:
         values = self.values(columns, cells)

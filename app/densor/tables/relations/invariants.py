@@ -1,5 +1,7 @@
 """What every training row keeps to without any value following from it. Samples keep to it by rejection."""
 
+from functools import reduce
+from operator import or_
 from typing import Literal
 
 import numpy as np
@@ -47,8 +49,7 @@ class EmptyWhen(Fact):
 
     def broken(self, columns: Columns, cells: Cells) -> Mask:
         cause, result = cells[self.cause], cells[self.result]
-        is_cause = np.isin(cause, [cell for cell in self.cells if cell is not None])
-        is_cause |= np.isnan(cause) & (None in self.cells)
+        is_cause = reduce(or_, (np.isnan(cause) if cell is None else cause == cell for cell in self.cells))
         return np.asarray((is_cause != np.isnan(result)) & (cause != OMITTED) & (result != OMITTED))
 
     def describe(self, columns: Columns) -> str:
