@@ -32,10 +32,13 @@ def summarise(
 ) -> Floats:
     """That entity's summaries, as (summaries, rows of `now`). `keys` replace those of the two logs."""
     past_keys, now_keys = keys or (past["keys"][:, entity], now["keys"][:, entity])
-    view = _View(recorder, entity, *in_order(past, past_keys), now, now_keys)
+    # Searches that go through the past in order stay in the processor's cache, and are five times quicker.
+    order = now_keys.argsort(kind="stable")
+    view = _View(recorder, entity, *in_order(past, past_keys), now.take(order), now_keys[order])
     own = [summary for summary in recorder.events.summaries if summary.entity == entity]
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = np.array([view.of(summary) for summary in own], np.float64).reshape(len(own), len(now))
+        values = np.empty((len(own), len(now)))
+        values[:, order] = [view.of(summary) for summary in own]
     is_told = np.array(
         [[summary.kind not in get_args(TimingKind) or summary.kind == "gap"] for summary in own]
     )
@@ -47,6 +50,19 @@ def summaries_of(recorder: Recorder, past: Log, now: Log) -> Floats:
     return np.vstack(
         [summarise(recorder, entity, past, now) for entity in range(len(recorder.events.entities))]
     )
+
+
+def _firsts(keys: Hashes) -> Indices:
+    """For each of these sorted keys, the place of the first that equals it."""
+    places = np.arange(len(keys))
+    places[1:] *= keys[1:] != keys[:-1]
+    return np.maximum.accumulate(places)
+
+
+def _place_in(keys: Hashes, wanted: Hashes) -> Indices:
+    """Of the first of these sorted keys that equals each, or -1."""
+    start = keys.searchsorted(wanted)
+    return np.where(keys.take(start, mode="clip") == wanted, start, -1) if len(keys) else start - 1
 
 
 class _View:
@@ -61,16 +77,16 @@ class _View:
         self.times = np.ascontiguousarray(self.past["time"])
         self.time = np.where(np.isfinite(now["time"]), now["time"], -1e18)
         # Complex numbers sort by their real part first.
-        self._line = keys.searchsorted(keys) + 1j * past["time"]
-        start = keys.searchsorted(now_keys)
-        self._start = np.where(keys.searchsorted(now_keys, "right") > start, start, -1)
+        self._line = _firsts(keys) + 1j * past["time"]
+        self._start = _place_in(keys, now_keys)
         self.end = self._before(self.time)
         self.first = np.maximum(
             self._before(self.time - self.events.horizon), self.end - self.events.entities[entity].kept
         )
         self.count = self.end - self.first
         self.is_anomaly = self.past["verdict"] == KNOWN_ANOMALY
-        self.z = cache(self._z)
+        self.z, self.since = cache(self._z), cache(self._since)
+        self.mean, self.known = cache(self._mean), cache(self._known)
 
     def _before(self, times: Floats, side: str = "left") -> Indices:
         return self._line.searchsorted(self._start + 1j * times, side)  # type: ignore[no-any-return]
@@ -93,26 +109,24 @@ class _View:
         bits, has_value = self.recorder.values(self.now if of_now else self.past, column)
         return number.to_z(np.where(has_value, bits.view(np.float32), 0)).clip(-30, 30) * has_value, has_value
 
-    def _mean(self, column: int, first: Indices) -> tuple[Floats, Floats]:
+    def _mean(self, column: int) -> tuple[Floats, Floats]:
         z, has_value = self.z(column)
-        count = self._sum(has_value, first, self.end)
-        return self._sum(z, first, self.end) / count, count
+        count = self._sum(has_value, self.first, self.end)
+        return self._sum(z, self.first, self.end) / count, count
 
     def _spread(self, column: int) -> Floats:
-        mean, count = self._mean(column, self.first)
+        mean, count = self.mean(column)
         squares = self._sum(self.z(column)[0] ** 2, self.first, self.end) - count * mean**2
         return np.asarray(np.sqrt((squares.clip(0) + _PRIOR_EVENTS * 0.5) / (count - 1 + _PRIOR_EVENTS)))
 
     def _times_seen(self, earlier: Hashes, own: Hashes, has_value: Mask) -> Floats:
         order = earlier.argsort(kind="stable")
-        line = earlier[order].searchsorted(earlier[order]) + 1j * order
-        start = earlier[order].searchsorted(own)
-        start = np.where(earlier[order].searchsorted(own, "right") > start, start, -1)
+        line, start = _firsts(ranked := earlier[order]) + 1j * order, _place_in(ranked, own)
         seen = line.searchsorted(start + 1j * self.end) - line.searchsorted(start + 1j * self.first)
         return np.where(has_value & (self.count > 0), seen, NULL)
 
     def _distinct(self, values: NDArray[np.generic], window: float) -> Floats:
-        latest, exists = self._latest(values, self._since(window))
+        latest, exists = self._latest(values, self.since(window))
         ranked = np.sort(np.where(exists, latest, 0), axis=0)
         return np.asarray((np.diff(ranked, axis=0, prepend=ranked[:1] * 0) != 0).sum(axis=0), np.float64)
 
@@ -151,7 +165,7 @@ class _View:
     def usual_of(self, summary: Summary) -> Floats:
         number = self.columns[summary.column]
         assert isinstance(number, Number)
-        return number.warp.inverse(self._mean(summary.column, self.first)[0])
+        return number.warp.inverse(self.mean(summary.column)[0])
 
     def spread_of(self, summary: Summary) -> Floats:
         return self._spread(summary.column)
@@ -175,7 +189,7 @@ class _View:
         return np.where(commonest > 0, self.recorder.label_cells(summary.column, commonest), NULL)
 
     def count_of(self, summary: Summary) -> Floats:
-        return (self.end - self._since(summary.window)).astype(np.float64)
+        return (self.end - self.since(summary.window)).astype(np.float64)
 
     def deviation_of(self, summary: Summary) -> Floats:
         z, has_value = self.z(summary.column, True)
@@ -184,12 +198,12 @@ class _View:
     def recent_of(self, summary: Summary) -> Floats:
         """The highest deviation among the window's events, since a stolen card is used more than once."""
         z, has_value = self.z(summary.column)
-        latest, exists = self._latest(np.where(has_value, z, NULL), self._since(summary.window))
+        latest, exists = self._latest(np.where(has_value, z, NULL), self.since(summary.window))
         return self._deviation(summary.column, np.fmax.reduce(np.where(exists, latest, NULL)))
 
     def _deviation(self, column: int, z: Floats) -> Floats:
         """How many times the usual value above it. A short history is drawn towards that of all entities."""
-        number, (mean, count) = self.columns[column], self._mean(column, self.first)
+        number, (mean, count) = self.columns[column], self.mean(column)
         assert isinstance(number, Number)
         usual = number.warp.inverse(mean * count / (count + _PRIOR_EVENTS / 4))
         return np.asarray((number.warp.inverse(z) - usual) / np.maximum(abs(usual), number.warp.scale / 4))
@@ -220,22 +234,22 @@ class _View:
     def _known(self, window: float) -> tuple[Indices, Indices]:
         """The events whose labels are old enough to count, as far back as the window."""
         end = self._before(self.time - self.events.label_delay, "right").clip(self.first, self.end)
-        return np.minimum(self._since(self.events.label_delay + window), end), end
+        return np.minimum(self.since(self.events.label_delay + window), end), end
 
     def known_share_of(self, summary: Summary) -> Floats:
-        first, end = self._known(summary.window)
+        first, end = self.known(summary.window)
         return np.asarray((self._sum(self.is_anomaly, first, end) / (end - first).clip(1)).round(2))
 
     def known_run_of(self, summary: Summary) -> Floats:
         """How many of the latest labelled events in a row were anomalies."""
-        first, end = self._known(summary.window)
+        first, end = self.known(summary.window)
         places = np.arange(len(self.past))
         last_normal = np.r_[-1, np.maximum.accumulate(np.where(self.is_anomaly, -1, places))][end]
         return np.asarray(end - np.maximum(last_normal + 1, first), np.float64)
 
     def known_since_of(self, summary: Summary) -> Floats:
         """The days since the window's first known anomaly."""
-        first, end = self._known(summary.window)
+        first, end = self.known(summary.window)
         anomalies = np.r_[np.flatnonzero(self.is_anomaly), len(self.past) - 1]
         earliest = anomalies[anomalies.searchsorted(first)]
         return np.where(earliest < end, ((self.time - self.times[earliest]) / DAY).round(1), 0)
