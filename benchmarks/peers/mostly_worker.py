@@ -25,6 +25,7 @@ def roll_out(folder: Path, entity: str, count: str) -> None:
     model = TabularARGN(
         tgt_context_key=entity,
         tgt_encoding_types=gaps,
+        max_epochs=8,  # Each takes over a minute on one core.
         workspace_dir=folder / "workspace",
         random_state=0,
         device="cpu",
