@@ -68,9 +68,11 @@ def _mend_zeros(
     table, column = posterior.table, posterior.table.columns[index]
 
     def chance(places: list[int], spans: Spans, null: bool = False) -> list[float]:
+        if not places:
+            return []
         region = Region(column, table.variables_of(index), spans, null)
         some = Posterior(posterior.likelihood, posterior.evidence[:, rows[places]], SCORE_DRAWS)
-        return list(some.probability({index: region}).tolist()) if places else []
+        return list(some.probability({index: region}).tolist())
 
     never_empty = [
         place for place, summary in enumerate(summaries) if column.nullable and not summary["null"]

@@ -77,7 +77,7 @@ def weighted_draws(
         if not is_poor.all():
             yield rows[~is_poor], cells[:, ~is_poor], log_weight[~is_poor]
         if is_poor.any():
-            yield attempt(rows[is_poor], max(draws * MORE, SCORE_DRAWS))
+            yield attempt(rows[is_poor], draws * MORE)
 
 
 def log_marginal(

@@ -38,8 +38,10 @@ def is_held_out(places: Floats) -> Mask:
 def _batches(columns: Sequence[Column], frame: pl.DataFrame) -> Indices | None:
     """A number shared by rows with one day and one label, such as a vendor's invoices, if they come so."""
     time = next((column for column in columns if column.scale == "date"), None)
+    if time is None:
+        return None
     names = [c.name for c in columns if not c.ordered and frame[c.name].n_unique() >= _FEWEST_OWNERS]
-    if time is None or not names:
+    if not names:
         return None
     days = ids_of(pl.Series(time.parse_series(frame[time.name]) // DAY))
     shuffled, span = np.random.default_rng(0).permutation(days), days.max() + 1
